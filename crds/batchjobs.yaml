@@ -1008,7 +1008,7 @@ spec:
                     description: Whether the spec asks for privileged mode.
                     type: boolean
                   granted:
-                    description: Whether the pod, as the API server stored it, is privileged.
+                    description: Whether the container, as Kubernetes or AWS stored it, is privileged.
                     type: boolean
                   message:
                     description: Why, where either is true.
@@ -1017,6 +1017,14 @@ spec:
               backend:
                 description: The backend's name, or `pod` for a pod that runs without one.
                 type: string
+              overflowedFrom:
+                description: The members of its pool that it has left, or is leaving, since it waited too long there.
+                items:
+                  type: string
+                type: array
+              simulated:
+                description: True if a backend of type simulated made this status up, and so nothing ran.
+                type: boolean
               nativeId:
                 description: The scheduler's id for the job, or the pod's name.
                 type: string
@@ -1234,7 +1242,7 @@ spec:
                     description: The attempt is being ended, even if it has started.
                     type: boolean
                   instance:
-                    description: The UID of the one pod that may start.
+                    description: 'The one job that may start: a pod''s UID, or a digest of a service''s id.'
                     type: string
                   timeLimit:
                     description: The time limit that was asked for, in seconds.

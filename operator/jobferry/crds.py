@@ -11,7 +11,7 @@ from jobferry.api.access import JobAccess
 from jobferry.api.backend import BatchBackend, ClusterBatchBackend
 from jobferry.api.job import BatchJob
 from jobferry.api.schema import Model, rule
-from jobferry.backends.registry import ABILITIES
+from jobferry.backends.registry import TYPES
 
 Schema = dict[str, Any]
 
@@ -118,10 +118,10 @@ def _definition(model: type[Model], short_name: str, scope: str, view: Schema) -
 
 
 def _add_types(spec: Schema) -> None:
-    spec["properties"]["type"]["enum"] = list(ABILITIES)
+    spec["properties"]["type"]["enum"] = list(TYPES)
     spec["x-kubernetes-validations"] = spec["x-kubernetes-validations"] + [
         rule(f"self.type == '{name}' || !has(self.{name})", f"is only for type: {name}", fieldPath=f".{name}")
-        for name in ABILITIES
+        for name in TYPES
         if name in spec["properties"]
     ]
 

@@ -14,6 +14,8 @@ class Trouble(StrEnum):
     MISSING_REFERENCE = "MissingReference"
     INVALID_CREDENTIALS = "InvalidCredentials"
     CERTIFICATE_EXPIRED = "CertificateExpired"
+    TOKEN_EXPIRED = "TokenExpired"
+    UNTRUSTED_CERTIFICATE = "UntrustedCertificate"
     HOST_NOT_ALLOWED = "HostNotAllowed"
     FORWARDING_REFUSED = "ForwardingRefused"
     UNREACHABLE = "Unreachable"
@@ -26,7 +28,10 @@ class Trouble(StrEnum):
     WORK_ROOT_UNUSABLE = "WorkRootUnusable"
     SCHEDULER_NOT_FOUND = "SchedulerNotFound"
     SCHEDULER_DOWN = "SchedulerDown"
+    RATE_LIMITED = "RateLimited"
     UNREADABLE_REPLY = "UnreadableReply"
+    MEMBER_NOT_FOUND = "MemberNotFound"
+    NO_MEMBER_READY = "NoMemberReady"
     INTERNAL_ERROR = "InternalError"
 
 
@@ -36,6 +41,10 @@ class BackendError(Exception):
     def __init__(self, trouble: Trouble, message: str) -> None:
         super().__init__(message)
         self.trouble = trouble
+
+
+class Unanswered(BackendError):
+    """The request may have taken effect all the same."""
 
 
 class Refusal(Exception):

@@ -1,4 +1,4 @@
-"""Each test here runs on every type of backend, or with --backend on somebody's own site."""
+"""Each test here runs on every type of backend that runs commands, or with --backend on one's own site."""
 
 import base64
 import importlib
@@ -25,9 +25,21 @@ def own_site(config):
     return documents["BatchBackend"], (fields | secret.get("stringData", {}))["ssh-privatekey"]
 
 
+def _types_for(test):
+    def named(marker):
+        return {name for mark in test.iter_markers(marker) for name in mark.args}
+
+    left_out = named("not_on") | ({"awsbatch", "simulated"} - named("also_on"))
+    return [
+        name
+        for name in (DRIVERS if test.get_closest_marker("over_ssh") else ABILITIES)
+        if name not in left_out
+    ]
+
+
 def pytest_generate_tests(metafunc):
     if "backend_type" in metafunc.fixturenames:
-        types = DRIVERS if metafunc.definition.get_closest_marker("over_ssh") else ABILITIES
+        types = _types_for(metafunc.definition)
         if metafunc.config.getoption("--backend"):
             types = [own_site(metafunc.config)[0]["spec"]["type"]]
         cases = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in types]

@@ -32,6 +32,7 @@ def test_a_prologue_that_fails_or_exits_is_a_start_error(namespace, target):
         assert target.output(job) == ""
 
 
+@pytest.mark.also_on("awsbatch", "simulated")
 def test_a_job_past_the_backends_limits_is_rejected(namespace, target):
     target.backend(namespace, limits={"cpu": 1, "memory": "256Mi", "timeLimit": "1h"})
     past = {

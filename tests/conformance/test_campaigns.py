@@ -1,5 +1,7 @@
 """Arrays, retries and cancelling are the same on every backend."""
 
+import pytest
+
 from tests.conformance.test_text import AWKWARD
 from tests.harness.waiting import PATIENCE, eventually
 
@@ -58,6 +60,7 @@ def test_a_warned_job_has_run_out_of_time_and_its_retry_gets_more(run, target):
     assert target.outputs(job) == ["done", "warned"]
 
 
+@pytest.mark.also_on("simulated")
 def test_a_job_that_waits_too_long_is_taken_back(namespace, run, target):
     (job,) = target.waiting_jobs(namespace, 1, command=["true"], queueTimeout="4s")
     assert job.outcome() == ("QueueTimeout", 255)

@@ -1,5 +1,7 @@
 """The same command ends with the same reason and exit code on every backend."""
 
+import pytest
+
 from tests.harness.waiting import PATIENCE
 
 # Each process stays under the limit, since some schedulers only make a larger allocation fail.
@@ -34,6 +36,8 @@ def test_a_signal_gives_128_plus_its_number(run):
     assert job.status.get("signal", "SIGSEGV") == "SIGSEGV"
 
 
+# The test server forks its jobs, with no limit on memory.
+@pytest.mark.not_on("arc")
 def test_out_of_memory_fails_the_job_even_if_it_exits_0(run):
     job = run(script=HOG, resources={"memory": "160Mi"})
     fails_as(job, "OOMKilled")
@@ -68,6 +72,7 @@ def test_deleting_a_running_job_cancels_it(run, target):
     assert not target.is_live(running)
 
 
+@pytest.mark.also_on("simulated")
 def test_a_finished_job_tells_the_whole_story(run):
     job = run(command=["sleep", "2"])
     status = job.result()

@@ -2,6 +2,8 @@
 
 import functools
 
+import pytest
+
 from tests.harness.waiting import eventually
 
 TRUE = {"command": ["true"]}
@@ -15,25 +17,33 @@ ASKING_FOR = {
     "resources.disk": "1Gi",
     "resources.nodes": 2,
     "resources.tasksPerNode": 2,
+    "inputs": [{"path": "a", "url": "https://127.0.0.1/a"}],
+    "outputs": [{"path": "a", "result": "a"}],
+    **dict.fromkeys(("stdin", "stdout", "stderr"), "file"),
+    "timeLimitWarning": {"before": "1m"},
 }
 
 
+@pytest.mark.also_on("awsbatch")
 def test_what_a_backend_cannot_do_is_unsupported(run, abilities):
     assert abilities.unsupported
     for path in abilities.unsupported:
+        asked = path.removesuffix(".result")
         spec = functools.reduce(
-            lambda inner, name: {name: inner}, reversed(path.split(".")), ASKING_FOR[path]
+            lambda inner, name: {name: inner}, reversed(asked.split(".")), ASKING_FOR[asked]
         )
         job = run(**TRUE, **spec)
         assert job.outcome() == ("Unsupported", 255)
         assert f"spec.{path}" in job.status["message"]
 
 
+@pytest.mark.also_on("awsbatch")
 def test_another_schedulers_directives_are_not_ignored(run, abilities):
     (foreign, *_) = {"#SBATCH -p main", "#BSUB -q main"} - {f"{abilities.directive} -{x} main" for x in "pq"}
     assert run(script=f"{foreign}\ntrue").outcome() == ("Unsupported", 255)
 
 
+@pytest.mark.also_on("awsbatch")
 def test_a_refusal_comes_in_the_schedulers_words_and_delays_no_other_job(run, target):
     fields, words = target.refused
     bad, good = run(**TRUE, **fields), run(**TRUE)
@@ -42,6 +52,8 @@ def test_a_refusal_comes_in_the_schedulers_words_and_delays_no_other_job(run, ta
     assert good.outcome() == ("Completed", 0)
 
 
+# ARC has no hold.
+@pytest.mark.not_on("arc")
 def test_a_held_job_runs_once_released(run, target, abilities):
     job = run(**TRUE, **target.held)
     can_hold = "nativeArgs" not in abilities.unsupported

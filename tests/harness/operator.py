@@ -10,6 +10,7 @@ import psutil
 from tests.harness.waiting import eventually
 
 PROGRAM = (sys.executable, "-m", "jobferry")
+AWS_AUTHORITIES = "aws-authorities.crt"
 LEADS = "The operator is running"
 
 
@@ -31,10 +32,11 @@ class Operator:
     def start(self, *options, program=PROGRAM, env=None, cwd=None, listen=True, until=LEADS):
         self.kill()
         started = self.output().count(until)
+        aws = {"AWS_EC2_METADATA_DISABLED": "true", "AWS_CA_BUNDLE": str(self.log.with_name(AWS_AUTHORITIES))}
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
                 [*program, "operator", *options, *(["--listen", "127.0.0.1:0"] if listen else [])],
-                env={**os.environ, "KUBECONFIG": str(self.kubeconfig), **(env or {})},
+                env={**os.environ, "KUBECONFIG": str(self.kubeconfig), **aws, **(env or {})},
                 cwd=cwd,
                 stdin=subprocess.DEVNULL,
                 stdout=log,

@@ -64,4 +64,4 @@ def _fill_base(root):
         (root / name).mkdir()
     (root / "etc/pip.conf").write_text("[global]\nno-index = true\nfind-links = /wheels\ncompile = false\n")
     download = sys.executable, "-m", "pip", "download", "-qq", f"--dest={root}/wheels"
-    subprocess.run([*download, "-c", ROOT / "constraints.txt", ROOT, "hatchling"], check=True)
+    subprocess.run([*download, "-c", ROOT / "constraints.txt", f"{ROOT}[aws]", "hatchling"], check=True)

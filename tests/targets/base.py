@@ -38,7 +38,11 @@ class Target:
 
     def failures(self, job):
         """The lines of an array's record, split into fields."""
-        raise NotImplementedError
+        namespace, selector = job.namespace, job.status["tasks"]["record"]
+        maps = namespace.cluster.core.list_namespaced_config_map(
+            namespace.name, label_selector=selector
+        ).items
+        return [line.split("\t") for one in maps for line in one.data.values()]
 
     def is_live(self, job_status):
         """Whether the scheduler still has the job queued or running."""

@@ -41,11 +41,6 @@ class PodTarget(Target):
         logs = (self._log(pod.metadata.name, job.namespace.name) for pod in started)
         return sorted(line for log in logs for line in log.splitlines())
 
-    def failures(self, job):
-        selector = job.status["tasks"]["record"]
-        maps = self.cluster.core.list_namespaced_config_map(job.namespace.name, label_selector=selector).items
-        return [line.split("\t") for one in maps for line in one.data.values()]
-
     def _log(self, pod, namespace):
         return self.cluster.core.read_namespaced_pod_log(pod, namespace, _preload_content=False).data.decode()
 

@@ -139,7 +139,7 @@ class Backend:
             self.left[key] -= taken
             self.live[key] += taken
             self.slots.holds(key, "site", self.live[key])
-            self.slots.wants(key, "site", self.left[key])
+            self.slots.wants(key, ["site"], self.left[key])
 
 
 def test_a_single_place_goes_to_the_namespaces_in_turn():

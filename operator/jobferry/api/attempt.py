@@ -4,6 +4,9 @@ from datetime import datetime
 
 from jobferry.api.schema import Model
 
+SIMULATED = "simulated"
+"""The site of a backend that runs nothing."""
+
 
 class Placement(Model):
     kind: str
@@ -32,7 +35,7 @@ class Attempt(Model):
     cancelling: bool | None = None
     """The attempt is being ended, even if it has started."""
     instance: str | None = None
-    """The UID of the one pod that may start."""
+    """The one job that may start: a pod's UID, or a digest of a service's id."""
     time_limit: float | None = None
     """The time limit that was asked for, in seconds."""
     memory: str | None = None

@@ -8,6 +8,14 @@ from jobferry.api.job import Defaults
 from jobferry.api.meta import Condition, Metadata
 from jobferry.api.pod import PodSettings
 from jobferry.api.schema import Cpu, Duration, Line, Model, ObjectName, Size, Text, Word, rule
+from jobferry.api.services import (
+    ArcSettings,
+    AwsBatchSettings,
+    HttpSettings,
+    PoolSettings,
+    SimulatedSettings,
+    SlurmRestSettings,
+)
 from jobferry.api.systems import ApptainerSettings, LsfSettings, SgeSettings, ShellSettings
 
 
@@ -68,8 +76,39 @@ class Limits(Model):
     """The accounts that a job may charge. By default, any."""
 
 
+# The fields that mean nothing to a type, and so are refused.
+_NOT_FOR = {
+    "slurmrest": "ssh stageOn",
+    "arc": "ssh stageOn workRoot",
+    "awsbatch": "ssh stageOn workRoot setup apptainer memoryRequest",
+    "pool": "ssh stageOn workRoot setup apptainer memoryRequest prologue epilogue limits defaults"
+    " parallelQueue maxJobs pollInterval minPollInterval accountingDelay",
+}
+_NEEDED = {
+    "slurmrest": "{url: https://hpc.example.org:6820, user: alice, secretName: token}",
+    "arc": "{url: https://ce.example.org/arex, secretName: grid}",
+    "awsbatch": "{region: eu-west-1, secretName: aws}",
+    "pool": "{members: [hpc, pods]}",
+}
+
+
 class BackendSpec(Model):
     shared_rules: ClassVar = [
+        *(
+            rule(
+                f"self.type != '{kind}' || has(self.{kind})",
+                f"is needed, such as {kind}: {example}",
+                fieldPath=f".{kind}",
+            )
+            for kind, example in _NEEDED.items()
+        ),
+        *(
+            rule(
+                f"self.type != '{kind}' || !({' || '.join(f'has(self.{name})' for name in names.split())})",
+                f"type: {kind} takes none of {', '.join(names.split())}",
+            )
+            for kind, names in _NOT_FOR.items()
+        ),
         rule(
             "self.type != 'pod' || !(has(self.ssh) || has(self.setup) || has(self.workRoot)"
             " || has(self.stageOn) || has(self.apptainer))",
@@ -84,15 +123,28 @@ class BackendSpec(Model):
     rules: ClassVar = [
         *shared_rules,
         rule(
-            "self.type == 'pod' || has(self.ssh)",
+            f"self.type in {['pod', 'simulated', *_NEEDED]} || has(self.ssh)",
             "is needed, such as ssh: {host: login, user: alice, secretName: key, knownHosts: ...};"
             " only a ClusterBatchBackend may run commands beside the operator",
             fieldPath=".ssh",
         ),
         rule(
             "!has(self.allowPrivileged) || !self.allowPrivileged",
-            "can be true only on a ClusterBatchBackend of type pod",
+            "can be true only on a ClusterBatchBackend of type pod or awsbatch",
             fieldPath=".allowPrivileged",
+        ),
+        rule(
+            "!has(self.awsbatch) || has(self.awsbatch.secretName)",
+            "is needed, such as secretName: aws; only a ClusterBatchBackend may use the operator's identity",
+            fieldPath=".awsbatch.secretName",
+        ),
+        *(
+            rule(
+                f"!has(self.{kind}) || !has(self.{kind}.{name}) || self.{kind}.{name}.startsWith('https:')",
+                "must be such as https://example.org; only a ClusterBatchBackend may use plain http",
+                fieldPath=f".{kind}.{name}",
+            )
+            for kind, name in (("slurmrest", "url"), ("arc", "url"), ("awsbatch", "endpoint"))
         ),
         rule(
             "!has(self.pod) || !(has(self.pod.serviceAccountNames) || has(self.pod.capabilities)"
@@ -129,7 +181,7 @@ class BackendSpec(Model):
     apptainer: ApptainerSettings = Field(default_factory=ApptainerSettings)
     """How a batch system runs a job's image."""
     allow_privileged: bool = False
-    """Let jobs run privileged. Only on a ClusterBatchBackend of type pod."""
+    """Let jobs run privileged. Only on a ClusterBatchBackend of type pod or awsbatch."""
     poll_interval: Duration = "30s"
     """The time between two listings of the queue. By default, 30s."""
     min_poll_interval: Duration = "2s"
@@ -144,6 +196,27 @@ class BackendSpec(Model):
     """Settings of type sge."""
     shell: ShellSettings = Field(default_factory=ShellSettings)
     """Settings of type shell."""
+    slurmrest: SlurmRestSettings | None = None
+    """Settings of type slurmrest."""
+    arc: ArcSettings | None = None
+    """Settings of type arc."""
+    awsbatch: AwsBatchSettings | None = None
+    """Settings of type awsbatch."""
+    simulated: SimulatedSettings = Field(default_factory=SimulatedSettings)
+    """Settings of type simulated."""
+    pool: PoolSettings | None = None
+    """Settings of type pool."""
+
+    @property
+    def http(self) -> HttpSettings | None:
+        return self.slurmrest or self.arc
+
+    @property
+    def secret_names(self) -> set[str]:
+        """Those that hold its credentials."""
+        service = self.http or self.awsbatch
+        names = {service.secret_name} if service and service.secret_name else set()
+        return names | (self.ssh.secret_names if self.ssh else set())
 
 
 class LabelRequirement(Model):
@@ -176,8 +249,8 @@ class ClusterBackendSpec(BackendSpec):
     rules: ClassVar = [
         *BackendSpec.shared_rules,
         rule(
-            "!has(self.allowPrivileged) || !self.allowPrivileged || self.type == 'pod'",
-            "can be true only with type: pod",
+            "!has(self.allowPrivileged) || !self.allowPrivileged || self.type in ['pod', 'awsbatch']",
+            "can be true only with type: pod or type: awsbatch",
             fieldPath=".allowPrivileged",
         ),
     ]

@@ -148,6 +148,8 @@ class PodOptions(Model):
 
 
 class PodSettings(Model):
+    image: Line | None = None
+    """The image of jobs that name none, such as those that overflow from a batch system."""
     gpu_resource: Line = "nvidia.com/gpu"
     """The extended resource that `resources.gpu` asks for. By default, nvidia.com/gpu."""
     staging_image: Line = "curlimages/curl:8.11.1"

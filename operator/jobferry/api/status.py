@@ -57,7 +57,7 @@ class Privileged(Model):
     requested: bool = False
     """Whether the spec asks for privileged mode."""
     granted: bool = False
-    """Whether the pod, as the API server stored it, is privileged."""
+    """Whether the container, as Kubernetes or AWS stored it, is privileged."""
     message: str = ""
     """Why, where either is true."""
 
@@ -86,6 +86,10 @@ class JobStatus(Model):
     """What was asked for, and what was given."""
     backend: str | None = None
     """The backend's name, or `pod` for a pod that runs without one."""
+    overflowed_from: list[str] | None = None
+    """The members of its pool that it has left, or is leaving, since it waited too long there."""
+    simulated: bool | None = None
+    """True if a backend of type simulated made this status up, and so nothing ran."""
     native_id: str | None = None
     """The scheduler's id for the job, or the pod's name."""
     native_state: str | None = None
@@ -142,6 +146,11 @@ class JobStatus(Model):
     @property
     def live_attempt(self) -> Attempt | None:
         return None if self.finished else self.attempt
+
+    @property
+    def latest_placement(self) -> Placement | None:
+        latest = self.attempt or self.array
+        return latest.placement if latest else None
 
     @property
     def pinned(self) -> Placement | None:

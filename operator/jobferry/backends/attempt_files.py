@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from jobferry.backends import apptainer, streams, transfers
 from jobferry.backends.contract import Launch
-from jobferry.backends.driver import Driver
+from jobferry.backends.driver import JobTraits
 from jobferry.backends.plan import Plan
 from jobferry.backends.script import unix_lines
 from jobferry.remote import job_files
@@ -25,7 +25,7 @@ jf_fail() { printf 'error %s\\nstaged\\n' "$2"; exit 1; }
 """
 
 
-def setting_for(driver: Driver, plan: Plan, group: Sequence[Launch], folder: AttemptFolder) -> Setting:
+def setting_for(driver: JobTraits, plan: Plan, group: Sequence[Launch], folder: AttemptFolder) -> Setting:
     position = folder.token.partition(".")[2]
     return Setting(
         work_dir=plan.working_dir or folder.job.work_dir(plan.job.status.run or 1),
@@ -41,7 +41,7 @@ def setting_for(driver: Driver, plan: Plan, group: Sequence[Launch], folder: Att
 
 
 def files(
-    driver: Driver, plan: Plan, setting: Setting, folder: AttemptFolder, hints: str
+    driver: JobTraits, plan: Plan, setting: Setting, folder: AttemptFolder, hints: str
 ) -> dict[str, str | bytes]:
     spec, arrays = driver.spec, driver.arrays if plan.array_size else None
     position = folder.token.partition(".")[2]
@@ -72,7 +72,9 @@ def files(
     }
 
 
-def _staging(driver: Driver, plan: Plan, setting: Setting, folder: AttemptFolder) -> dict[str, str | bytes]:
+def _staging(
+    driver: JobTraits, plan: Plan, setting: Setting, folder: AttemptFolder
+) -> dict[str, str | bytes]:
     material = plan.material
     lines = [
         _STAGING_START + transfers.LIBRARY,
@@ -95,7 +97,7 @@ def _staging(driver: Driver, plan: Plan, setting: Setting, folder: AttemptFolder
     }
 
 
-def _task_env(driver: Driver, launch: Launch) -> dict[str, str]:
+def _task_env(driver: JobTraits, launch: Launch) -> dict[str, str]:
     """The scheduler's variable numbers the whole array, however it was split."""
     arrays, index = driver.arrays, launch.index or 0
     if not arrays:
@@ -104,7 +106,7 @@ def _task_env(driver: Driver, launch: Launch) -> dict[str, str]:
     return {arrays.variable: str(first + index * step), **launch.plan.task_env(index)}
 
 
-def _range_env(driver: Driver, plan: Plan) -> dict[str, str]:
+def _range_env(driver: JobTraits, plan: Plan) -> dict[str, str]:
     """Of the whole array too, since a script may work out its share from them."""
     arrays, array = driver.arrays, plan.job.spec.array
     if not (arrays and array):

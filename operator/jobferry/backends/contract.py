@@ -52,6 +52,8 @@ class Launch:
     plan: Plan
     index: int | None = None
     """Of the task, in an array."""
+    first_hand: bool = False
+    """This process recorded the submission's number, so no other has submitted it."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,8 @@ class Backend(ABC):
     """What messages call a job here, such as "Slurm job"."""
     always_watched = False
     """Ask for hints even while no job is followed."""
+    takes_back = True
+    """It can make sure that a queued job never starts."""
 
     def __init__(self, resource: BatchBackend) -> None:
         self.spec: BackendSpec = resource.spec

@@ -89,11 +89,37 @@ class Cpus:
     free: int
 
 
-class Driver(ABC):
-    title: ClassVar[str]
+class JobTraits:
+    """What the job script must know of the system that starts it."""
+
     abilities: ClassVar[Abilities]
     job_id: ClassVar[str]
     """A shell expression for a job's own id, in the form that listings use."""
+    stop_signals: ClassVar[tuple[str, ...]] = ()
+    """USR1 or USR2, where the scheduler ends a job with it."""
+    waits_for_strays: ClassVar[bool] = False
+    """A job runs for as long as anything in its process group does, so the job script ends what is left."""
+    hidden_exit_codes: ClassVar[tuple[int, ...]] = ()
+    """Codes that the scheduler would act on."""
+    arrays: ClassVar[Arrays | None] = None
+    """None where each task is a job of its own."""
+    signal_tasks: ClassVar[str] = ""
+    """A shell line that sends $jf_warn_signal to the tasks which a job has had the scheduler start."""
+    node_env: ClassVar[Mapping[str, str]] = {}
+    """Shell expressions for variables of the job, which run in its working folder."""
+
+    def __init__(self, spec: BackendSpec) -> None:
+        self.spec = spec
+
+    def memory_to_request(self, plan: Plan) -> int | None:
+        """In MiB: per node or per CPU, as `memoryRequest` says."""
+        if plan.memory_mb is None or self.spec.memory_request == "None":
+            return None
+        return math.ceil(plan.memory_mb / (plan.cpus_per_node if self.spec.memory_request == "PerCPU" else 1))
+
+
+class Driver(JobTraits, ABC):
+    title: ClassVar[str]
     queued_state: ClassVar[str]
     running_state: ClassVar[str]
     complaints: ClassVar[Mapping[Complaint, Sequence[str]]]
@@ -102,25 +128,10 @@ class Driver(ABC):
     """Shell lines that precede every command, such as those that unset variables which would alter it."""
     carries_env: ClassVar[bool] = True
     """Whether the scheduler gives a job the submit command's variables. If not, a file does."""
-    stop_signals: ClassVar[tuple[str, ...]] = ()
-    """USR1 or USR2, where the scheduler ends a job with it."""
     sweeps: ClassVar[bool] = False
     """A job lingers only if it could not start, so one that nobody follows may be removed."""
-    waits_for_strays: ClassVar[bool] = False
-    """A job runs for as long as anything in its process group does, so the job script ends what is left."""
-    hidden_exit_codes: ClassVar[tuple[int, ...]] = ()
-    """Codes that the scheduler would act on."""
-    arrays: ClassVar[Arrays | None] = None
-    """None where each task is a job of its own."""
     array_limit: int | None = None
     """The most elements, as the probe found it, for a scheduler that does not refuse more."""
-    signal_tasks: ClassVar[str] = ""
-    """A shell line that sends $jf_warn_signal to the tasks which a job has had the scheduler start."""
-    node_env: ClassVar[Mapping[str, str]] = {}
-    """Shell expressions for variables of the job, which run in its working folder."""
-
-    def __init__(self, spec: BackendSpec) -> None:
-        self.spec = spec
 
     @abstractmethod
     def probe_steps(self) -> Steps: ...
@@ -178,14 +189,9 @@ class Driver(ABC):
     def parse_capacity(self, replies: Replies) -> Cpus | None:
         """None where the site does not tell."""
 
-    def memory_to_request(self, plan: Plan) -> int | None:
-        """In MiB: per node or per CPU, as `memoryRequest` says."""
-        if plan.memory_mb is None or self.spec.memory_request == "None":
-            return None
-        return math.ceil(plan.memory_mb / (plan.cpus_per_node if self.spec.memory_request == "PerCPU" else 1))
-
-    def complaint(self, said: str) -> Complaint | None:
-        for kind, patterns in self.complaints.items():
+    @classmethod
+    def complaint(cls, said: str) -> Complaint | None:
+        for kind, patterns in cls.complaints.items():
             if any(re.search(pattern, said, re.IGNORECASE) for pattern in patterns):
                 return kind
         return None

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic.alias_generators import to_camel
 
 from jobferry.api import units
+from jobferry.api.attempt import SIMULATED
 from jobferry.api.backend import BackendSpec
 from jobferry.api.job import BatchJob, JobSpec, Resources, Settings
 from jobferry.api.status import Reason
@@ -106,10 +107,10 @@ def _values(settings: Settings) -> dict[str, Any]:
 
 
 def _check_support(spec: JobSpec, values: dict[str, Any], backend: BackendSpec, abilities: Abilities) -> None:
-    if spec.privileged and not backend.allow_privileged:
+    if spec.privileged and not backend.allow_privileged and backend.type != SIMULATED:
         why = (
             "it takes a ClusterBatchBackend with allowPrivileged: true"
-            if backend.type == "pod"
+            if backend.type in ("pod", "awsbatch")
             else f"a backend of type {backend.type} runs jobs as an ordinary user of the site"
         )
         raise Refusal(f"The job asks for privileged mode, but {why}", Reason.PRIVILEGED_DENIED)
@@ -118,6 +119,11 @@ def _check_support(spec: JobSpec, values: dict[str, Any], backend: BackendSpec, 
     used = {name for name, value in values.items() if usual.get(name) != value}
     others = {
         "image": spec.image,
+        "inputs": spec.inputs,
+        "outputs": spec.outputs,
+        "outputs.result": any(output.result for output in spec.outputs),
+        "timeLimitWarning": spec.time_limit_warning,
+        "queueTimeout": spec.queue_timeout,
         "pod": spec.pod and spec.pod.model_fields_set,
         "nativeArgs": spec.native_args or backend.defaults.native_args,
     }
@@ -132,7 +138,7 @@ def _check_support(spec: JobSpec, values: dict[str, Any], backend: BackendSpec, 
 def _directives(script: Script | None, backend: BackendSpec, abilities: Abilities) -> list[str]:
     """A script may address several schedulers, as long as this one is among them."""
     found = script.directives() if script else {}
-    if found and abilities.directive not in found:
+    if found and abilities.directive not in found and backend.type != SIMULATED:
         message = (
             f"A backend of type {backend.type} cannot honour the {' and '.join(found)} lines in spec.script"
         )

@@ -3,10 +3,14 @@
 import pkgutil
 
 from jobferry.api.backend import BatchBackend, ClusterBatchBackend
+from jobferry.backends.arc import Arc
+from jobferry.backends.awsbatch import AwsBatch
 from jobferry.backends.batch import BatchSystem
 from jobferry.backends.contract import Backend, Services
 from jobferry.backends.driver import Driver
 from jobferry.backends.pod import Pods
+from jobferry.backends.simulated import Simulated
+from jobferry.backends.slurmrest import SlurmRest
 from jobferry.errors import BackendError, Trouble
 from jobferry.remote.ssh import SshTransport
 from jobferry.remote.transport import LocalTransport, Transport
@@ -23,8 +27,17 @@ DRIVERS: dict[str, type[Driver]] = {
         ("shell", "shell:Host"),
     )
 }
-ABILITIES = {name: driver.abilities for name, driver in DRIVERS.items()} | {"pod": Pods.abilities}
-"""Of every type. The CRDs accept these names."""
+_OTHERS: dict[str, type[Pods | SlurmRest | Arc | AwsBatch | Simulated]] = {
+    "pod": Pods,
+    "slurmrest": SlurmRest,
+    "arc": Arc,
+    "awsbatch": AwsBatch,
+    "simulated": Simulated,
+}
+ABILITIES = {name: kind.abilities for name, kind in (DRIVERS | _OTHERS).items()}
+"""Of every type that takes jobs itself."""
+TYPES = [*ABILITIES, "pool"]
+"""The CRDs accept these names."""
 
 
 class _ForbiddenTransport(LocalTransport):
@@ -38,8 +51,8 @@ class _ForbiddenTransport(LocalTransport):
 
 def create(resource: BatchBackend, services: Services) -> Backend:
     spec = resource.spec
-    if spec.type == "pod":
-        return Pods(resource, services)
+    if spec.type in _OTHERS:
+        return _OTHERS[spec.type](resource, services)
     transport: Transport
     if spec.ssh:
         allowed = None if isinstance(resource, ClusterBatchBackend) else services.allowed_hosts

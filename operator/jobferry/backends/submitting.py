@@ -96,7 +96,7 @@ class Submitter:
         files["command"] = note + str(files["command"])
         command = (
             (f"echo jobferry-tasks {plan.array_size}\n" if plan.array_size else "")
-            + ("" if driver.carries_env else job_files.SAVE_LOGIN_ENV)
+            + ("" if driver.carries_env else job_files.save_login_env(winners="PATH"))
             + driver.submit_command(plan, name)
         )
         on_login = setting.has_inputs and driver.spec.stage_on == "Login"
@@ -132,17 +132,17 @@ class Submitter:
             if complaint is Complaint.ARRAY_TOO_LARGE:
                 self._size_limit = self._size
             return {}
-        return dict.fromkeys(tokens, _setback(complaint, driver.title, receipt))
+        return dict.fromkeys(tokens, setback(complaint, driver.title, receipt.words))
 
 
-def _setback(complaint: Complaint | None, title: str, receipt: Reply) -> Setback:
+def setback(complaint: Complaint | None, title: str, words: str) -> Setback:
     match complaint:
         case Complaint.REJECTED | Complaint.ARRAY_TOO_LARGE:
-            return Refused(Reason.REJECTED, f"{title} refused the job: {receipt.words}")
+            return Refused(Reason.REJECTED, f"{title} refused the job: {words}")
         case Complaint.THROTTLED:
-            return Deferred(Reason.THROTTLED, f"{title} takes no more jobs for now: {receipt.words}")
+            return Deferred(Reason.THROTTLED, f"{title} takes no more jobs for now: {words}")
         case _:
-            return Unclear(receipt.words, passing=complaint is Complaint.PASSING)
+            return Unclear(words, passing=complaint is Complaint.PASSING)
 
 
 def _following(token: str, count: int) -> list[str]:

@@ -2,8 +2,9 @@
 
 import re
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
-from jobferry.api.backend import Hop, Ssh
+from jobferry.api.backend import BackendSpec, Hop, Ssh
 from jobferry.errors import Trouble
 
 OPERATOR, JOB = "operator", "test job"
@@ -14,6 +15,7 @@ STEPS = DNS, HOST_KEY, LOGIN, SCHEDULER, FOLDER = (
     "scheduler commands",
     "shared folder",
 )
+CERTIFICATE, SERVICE, MEMBERS = "server's certificate", "service", "members"
 
 
 @dataclass(frozen=True)
@@ -128,6 +130,58 @@ _DIAGNOSES = {
         OPERATOR, (), "This is a fault in jobferry. Report it with the operator's log."
     ),
 }
+_NEW_SECRET = "Put a current one in Secret {secret} in {home}. It is used within seconds."
+_OF_SERVICES = {
+    Trouble.CONNECTING: Diagnosis(DNS, (), "The first check has not ended. Look for a firewall."),
+    Trouble.UNREACHABLE: Diagnosis(
+        DNS, (), "Check {field}, and that no firewall keeps the operator from {host}."
+    ),
+    Trouble.HOST_NOT_ALLOWED: Diagnosis(
+        DNS,
+        (),
+        "Ask whoever runs the operator to add {host} to --allowed-hosts, or for a ClusterBatchBackend.",
+    ),
+    Trouble.INVALID: Diagnosis(
+        CERTIFICATE, (), "Set {field}.caBundle to the authority's certificate, in PEM."
+    ),
+    Trouble.UNTRUSTED_CERTIFICATE: Diagnosis(
+        CERTIFICATE,
+        (DNS,),
+        "Set {field}.caBundle to the authority that the site publishes, and use the host's name as the"
+        " certificate has it.",
+    ),
+    Trouble.MISSING_REFERENCE: Diagnosis(
+        LOGIN, (), "Create Secret {secret} in {home}, and let the operator get Secrets there."
+    ),
+    Trouble.INVALID_CREDENTIALS: Diagnosis(
+        LOGIN, (), "`kubectl explain bb.{field}.secretName` lists the keys."
+    ),
+    Trouble.TOKEN_EXPIRED: Diagnosis(LOGIN, (), f"The token has expired. {_NEW_SECRET}"),
+    Trouble.CERTIFICATE_EXPIRED: Diagnosis(LOGIN, (), f"The certificate has expired. {_NEW_SECRET}"),
+    Trouble.AUTHENTICATION_FAILED: Diagnosis(
+        LOGIN, (DNS, CERTIFICATE), "Check Secret {secret} in {home}, and that the site admits its owner."
+    ),
+    Trouble.RATE_LIMITED: Diagnosis(
+        SERVICE, (DNS, CERTIFICATE), "Raise spec.pollInterval, or ask the site for a higher limit. Jobs wait."
+    ),
+    Trouble.SCHEDULER_NOT_FOUND: Diagnosis(SERVICE, (), "The message says what is lacking."),
+    Trouble.SCHEDULER_DOWN: Diagnosis(
+        SERVICE, (DNS, CERTIFICATE), "Ask the site. Jobs wait, and go on later."
+    ),
+    Trouble.UNREADABLE_REPLY: Diagnosis(
+        SERVICE,
+        (DNS, CERTIFICATE),
+        "Check that {field} leads to the service, and not to a portal or a login page.",
+    ),
+}
+_OF_POOLS = {
+    Trouble.INVALID: Diagnosis(MEMBERS, (), "Take that name out of spec.pool.members."),
+    Trouble.MEMBER_NOT_FOUND: Diagnosis(
+        MEMBERS, (), "Create that backend, or take it out of spec.pool.members."
+    ),
+    Trouble.NO_MEMBER_READY: Diagnosis(MEMBERS, (), "Run `jobferry doctor` on each member."),
+    Trouble.CONNECTING: Diagnosis(MEMBERS, (), "Run `jobferry doctor` on each member."),
+}
 _UNKNOWN_NAME = Diagnosis(
     DNS, (), "The operator cannot resolve {host}. Check {field}.host, or give an address."
 )
@@ -143,9 +197,35 @@ def hop_in(ssh: Ssh, message: str) -> tuple[str, Hop]:
     return "spec.ssh", ssh
 
 
-def diagnose(reason: str, message: str) -> Diagnosis:
+def steps_of(spec: BackendSpec) -> tuple[str, ...]:
+    if spec.http or spec.awsbatch:
+        return DNS, CERTIFICATE, LOGIN, SERVICE
+    if spec.type in ("pod", "simulated", "pool"):
+        return (MEMBERS,) if spec.pool else ()
+    return STEPS if spec.ssh else (SCHEDULER, FOLDER)
+
+
+def particulars(spec: BackendSpec, message: str) -> dict[str, object]:
+    """What fills in a remedy, apart from `home`."""
+    if spec.ssh:
+        field, hop = hop_in(spec.ssh, message)
+        return {"field": field, "host": hop.host, "port": hop.port, "secret": hop.secret_name}
+    url = spec.http.url if spec.http else spec.awsbatch and spec.awsbatch.endpoint
+    host = urlsplit(url).hostname if url else "AWS"
+    return {
+        "field": f"spec.{spec.type}",
+        "host": host,
+        "port": None,
+        "secret": min(spec.secret_names, default=""),
+    }
+
+
+def diagnose(reason: str, message: str, spec: BackendSpec | None = None) -> Diagnosis:
     """The remedy has the placeholders field, host, port, secret and home."""
-    if reason == Trouble.UNREACHABLE and _RESOLVER_ERROR.search(message):
+    own = (
+        {} if spec is None else _OF_POOLS if spec.pool else _OF_SERVICES if spec.http or spec.awsbatch else {}
+    )
+    if reason == Trouble.UNREACHABLE and _RESOLVER_ERROR.search(message) and not own:
         return _UNKNOWN_NAME
-    known = {trouble.value: diagnosis for trouble, diagnosis in _DIAGNOSES.items()}
+    known = {trouble.value: diagnosis for trouble, diagnosis in (_DIAGNOSES | own).items()}
     return known.get(reason, Diagnosis(OPERATOR, (), "The operator is newer than this command. Upgrade it."))

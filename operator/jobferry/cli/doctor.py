@@ -100,34 +100,28 @@ async def _ready(session: Session, name: str, timeout: float) -> Condition | Non
 
 
 def _check_site(backend: BatchBackend, ready: Condition | None, findings: _Findings) -> bool:
-    ssh = backend.spec.ssh
     if ready is None:
         remedy = "Start `jobferry operator`. If it is running, its log says why it leaves this backend out."
         return findings.add(diagnosis.OPERATOR, "failed", "The backend has no current status", remedy)
-    local = () if backend.spec.type == "pod" else (diagnosis.SCHEDULER, diagnosis.FOLDER)
-    steps = diagnosis.STEPS if ssh else local
+    steps = diagnosis.steps_of(backend.spec)
     if ready.status == "True":
         return all(findings.add(step, "ok") for step in steps)
-    found = diagnosis.diagnose(ready.reason, ready.message)
+    found = diagnosis.diagnose(ready.reason, ready.message, backend.spec)
     for step in steps[: steps.index(found.step)] if found.step in steps else ():
         findings.add(step, *(["ok"] if step in found.passed else ["skipped", "not checked yet"]))
     namespace = backend.metadata.namespace
-    field, hop = diagnosis.hop_in(ssh, ready.message) if ssh else (None, None)
-    remedy = found.remedy.format(
-        field=field,
-        host=hop and hop.host,
-        port=hop and hop.port,
-        secret=hop and hop.secret_name,
-        home=f"namespace {namespace}" if namespace else "the operator's namespace",
-    )
+    home = f"namespace {namespace}" if namespace else "the operator's namespace"
+    remedy = found.remedy.format(**diagnosis.particulars(backend.spec, ready.message), home=home)
     return findings.add(found.step, "failed", f"{ready.reason}: {ready.message}", remedy)
 
 
 async def _check_job(
     session: Session, backend: BatchBackend, spec: Object, timeout: float, findings: _Findings
 ) -> bool:
-    if backend.spec.type == "pod" and not spec.get("image"):
-        return findings.add(diagnosis.JOB, "failed", "A pod needs an image", "Give --image, such as busybox.")
+    if backend.spec.type in ("pod", "awsbatch") and not (spec.get("image") or backend.spec.pod.image):
+        return findings.add(
+            diagnosis.JOB, "failed", "A container needs an image", "Give --image, such as busybox."
+        )
     kind = names.BACKEND if backend.metadata.namespace else names.CLUSTER_BACKEND
     spec = spec | {"backend": backend.metadata.name, "backendKind": kind, "command": ["echo", "hello"]}
     body = manifest(None, spec) | {"metadata": {"generateName": "doctor-"}}

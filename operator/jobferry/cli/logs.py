@@ -19,6 +19,8 @@ async def logs(session: Session, name: str, wanted: Wanted) -> None:
         site, pods = SiteLogs(access, wanted), PodLogs(session, wanted)
 
         def source_of(job: BatchJob) -> SiteLogs | PodLogs | None:
+            if why := _elsewhere(job):
+                raise NoLogs(why)
             return site if job.status.folders and not runs_as_pod(job) else pods if _had_pod(job) else None
 
         if wanted.follow:
@@ -31,8 +33,24 @@ async def logs(session: Session, name: str, wanted: Wanted) -> None:
 
 
 def runs_as_pod(job: BatchJob) -> bool:
-    latest = job.status.attempt or job.status.array
-    return latest is not None and latest.placement.site == "pod"
+    latest = job.status.latest_placement
+    return latest is not None and latest.site == "pod"
+
+
+def _elsewhere(job: BatchJob) -> str | None:
+    """Why the operator cannot read its logs."""
+    status, name = job.status, f"BatchJob {job.metadata.name}"
+    if status.simulated:
+        return f"{name} is simulated, so it has no logs"
+    place = status.latest_placement
+    match place and place.site.partition(":")[0]:
+        case "awsbatch":
+            return f"The logs of {name} are in CloudWatch, in the group /aws/batch/job"
+        case "slurmrest" if place:
+            return (
+                f"slurmrestd gives no access to files. The logs of {name} are on the site, in {place.folder}"
+            )
+    return None
 
 
 def _had_pod(job: BatchJob) -> bool:

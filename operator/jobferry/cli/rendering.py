@@ -78,6 +78,10 @@ def _print(result: Object) -> None:
         print("---")
         show(result["pod"], Format.YAML)
         return
+    if "parts" in result:
+        for name, text in result["parts"].items():
+            print(f"==> {name} <==", text.removesuffix("\n"), "", sep="\n")
+        return
     for name, text in result["files"].items():
         print(f"==> {result['folder']}/{name} <==", text.removesuffix("\n"), "", sep="\n")
     print(f"==> run in {result['folder']} <==", result["command"], sep="\n")

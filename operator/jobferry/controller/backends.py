@@ -5,7 +5,6 @@ import base64
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import partial
 
 from pydantic import ValidationError
@@ -20,10 +19,12 @@ from jobferry.backends import registry
 from jobferry.backends.contract import Services
 from jobferry.cache import Key
 from jobferry.controller.caches import Caches
-from jobferry.controller.choice import choose
+from jobferry.controller.choice import choose, find
 from jobferry.controller.last_words import Listener
 from jobferry.controller.options import Options
 from jobferry.controller.poller import Poller
+from jobferry.controller.pools import Pool
+from jobferry.controller.served import Served
 from jobferry.controller.work_queue import WorkQueue
 from jobferry.controller.writer import Writer, now
 from jobferry.errors import BackendError, Trouble
@@ -40,22 +41,6 @@ _REWRITE_PAUSE = 60
 log = logging.getLogger(__name__)
 
 
-@dataclass
-class Served:
-    kind: str
-    resource: BatchBackend
-    poller: Poller
-    task: asyncio.Task[None]
-    listener: Listener
-    view: tuple[object, ...] = ()
-    """What this operator last had to say in its status."""
-    next_rewrite: float = 0
-
-    @property
-    def key(self) -> Key:
-        return (self.resource.metadata.namespace, self.resource.metadata.name) if self.kind else ("", "")
-
-
 class Backends:
     def __init__(self, api: Api, caches: Caches, writer: Writer, options: Options) -> None:
         self._api, self._caches, self._writer, self._options = api, caches, writer, options
@@ -63,20 +48,59 @@ class Backends:
         self.on_change: Callable[[], None] = lambda: None
         self.queue = WorkQueue("Backend", self._reconcile)
         self._served: dict[Key, Served] = {}
+        self._pools: dict[Key, BatchBackend] = {}
+        self._written: dict[Key, tuple[object, float]] = {}
+        """What this operator last had to say in a backend's status, and when it may say that again."""
         self._plain_pods = self._serve("", _PLAIN_PODS)
         for cache in (caches.backends, caches.cluster_backends):
             cache.listeners.append(self._update)
+        caches.namespaces.listeners.append(lambda *_: self._reconsider_pools())
 
     def __iter__(self) -> Iterator[Served]:
         return iter(self._served.values())
 
-    def chosen_by(self, job: BatchJob) -> Served | Deferred:
-        namespace = self._caches.namespaces.get(("", job.metadata.namespace))
-        labels = namespace["metadata"].get("labels", {}) if namespace else {}
-        choice = choose(job, (served.resource for served in self._served.values()), labels)
+    def pools(self) -> list[Pool]:
+        """Each as its own namespace sees it."""
+        return [self._pool(resource, key[0]) for key, resource in self._pools.items()]
+
+    def chosen_by(self, job: BatchJob) -> Served | Pool | Deferred:
+        namespace = job.metadata.namespace
+        choice = choose(job, self._resources(), self._labels(namespace))
         if isinstance(choice, BatchBackend):
-            return self._served[choice.metadata.namespace, choice.metadata.name]
+            return self._served.get(_key(choice)) or self._pool(choice, namespace)
         return choice or self._plain_pods
+
+    def _resources(self) -> list[BatchBackend]:
+        return [*(served.resource for served in self._served.values()), *self._pools.values()]
+
+    def _labels(self, namespace: str) -> dict[str, str]:
+        body = self._caches.namespaces.get(("", namespace))
+        return dict(body["metadata"].get("labels", {})) if body else {}
+
+    def _pool(self, resource: BatchBackend, namespace: str) -> Pool:
+        """The members of a ClusterBatchBackend are of its own kind, whatever a namespace calls its own."""
+        kind = None if resource.metadata.namespace else names.CLUSTER_BACKEND
+
+        def look_up(name: str) -> Served | BatchBackend | str:
+            if not namespace:
+                return (
+                    self._served.get(("", name))
+                    or self._pools.get(("", name))
+                    or f"There is no {kind} named {name}"
+                )
+            found = find(name, kind, namespace, self._resources(), self._labels(namespace))
+            assert found
+            return found.message if isinstance(found, Deferred) else self._served.get(_key(found)) or found
+
+        return Pool.of(resource, look_up)
+
+    def _changed(self) -> None:
+        self._reconsider_pools()
+        self.on_change()
+
+    def _reconsider_pools(self) -> None:
+        for key in self._pools:
+            self.queue.add(key)
 
     def at(self, placement: Placement, namespace: str) -> Served | None:
         return self._served.get(backend_key(placement, namespace)) if placement.kind else self._plain_pods
@@ -86,8 +110,8 @@ class Backends:
         return {
             name
             for (home, _), served in self._served.items()
-            if served.resource.spec.ssh and (home or self._api.namespace) == namespace
-            for name in served.resource.spec.ssh.secret_names
+            if (home or self._api.namespace) == namespace
+            for name in served.resource.spec.secret_names
         }
 
     async def close(self) -> None:
@@ -100,25 +124,28 @@ class Backends:
         return self._caches.backends_of(key).get(key)
 
     def _update(self, key: Key, _: Object) -> None:
-        served, resource = self._served.get(key), self._parse(key)
-        if served and resource and _same_spec(served.resource, resource):
-            changed = _for_choice(served.resource) != _for_choice(resource)
+        served, resource, pool = self._served.get(key), self._parse(key), self._pools.pop(key, None)
+        before = served.resource if served else pool
+        same = before is not None and resource is not None and _same_spec(before, resource)
+        if served and not same:
+            self._served.pop(key).task.cancel()
+        if resource is None:
+            self._written.pop(key, None)
+        elif resource.spec.pool:
+            self._pools[key] = resource
+        elif served and same:
             served.resource = resource
         else:
-            changed = True
-            if served:
-                self._served.pop(key).task.cancel()
-            if served and not resource:
-                served.poller.meter.retire()
-            if resource:
-                self._served[key] = self._serve(type(resource).__name__, resource)
+            self._served[key] = self._serve(type(resource).__name__, resource)
+        if served and key not in self._served:
+            served.poller.meter.retire()
         self.queue.add(key)
-        if changed:
-            self.on_change()
+        if not (before and resource and same and _for_choice(before) == _for_choice(resource)):
+            self._changed()
 
     def _parse(self, key: Key) -> BatchBackend | None:
         body = self._body(key)
-        if body and body["spec"]["type"] not in registry.ABILITIES:
+        if body and body["spec"]["type"] not in registry.TYPES:
             log.error("Backend %s has type %s, which this operator lacks", key, body["spec"]["type"])
             return None
         try:
@@ -143,7 +170,7 @@ class Backends:
 
         def on_health() -> None:
             self.queue.add(key)
-            self.on_change()
+            self._changed()
 
         poller = Poller(
             key,
@@ -164,11 +191,13 @@ class Backends:
 
     async def _reconcile(self, key: Key) -> None:
         served, body, cache = self._served.get(key), self._body(key), self._caches.backends_of(key)
-        if served is None or body is None:
+        resource = served.resource if served else self._pools.get(key)
+        if resource is None or body is None:
             return None
-        metadata = served.resource.metadata
+        metadata = resource.metadata
         held = names.FINALIZER in metadata.finalizers
-        if not metadata.deletion_timestamp and not held:
+        # No job is pinned to a pool.
+        if served and not metadata.deletion_timestamp and not held:
             return await self._writer.finalizer(cache, body, present=True)
         if metadata.deletion_timestamp and held:
             if (now() - metadata.deletion_timestamp).total_seconds() >= _DELETION_GRACE and not self._in_use(
@@ -176,18 +205,21 @@ class Backends:
             ):
                 return await self._writer.finalizer(cache, body, present=False)
             self.queue.add_later(key, _DELETION_GRACE)
-        before, status = served.resource.status, _status(served)
+        trouble = served.poller.trouble if served else self._pool(resource, key[0]).trouble
+        before, status = resource.status, _status(resource, trouble, served.poller if served else None)
         # Two operators may see a backend differently, and must not overwrite each other in a tight loop.
-        view = status.observed_generation, status.version, status.capacity, str(served.poller.trouble)
-        pause = served.next_rewrite - time.monotonic() if view == served.view else 0
+        view = status.observed_generation, status.version, status.capacity, str(trouble)
+        last_view, next_rewrite = self._written.get(key, (None, 0))
+        pause = next_rewrite - time.monotonic() if view == last_view else 0
         if status != before and pause > 0:
             return self.queue.add_later(key, pause)
         if status != before and await self._writer.status(cache, body, status.to_json()):
-            served.view, served.next_rewrite = view, time.monotonic() + _REWRITE_PAUSE
+            self._written[key] = view, time.monotonic() + _REWRITE_PAUSE
             ready = status.conditions[0]
             if [old.reason for old in before.conditions] != [ready.reason]:
                 warning = ready.reason not in ("Ready", Trouble.CONNECTING)
-                self._writer.event(served.kind, metadata, ready.reason, ready.message, warning=warning)
+                kind = type(resource).__name__
+                self._writer.event(kind, metadata, ready.reason, ready.message, warning=warning)
         return None
 
     def _in_use(self, key: Key) -> bool:
@@ -213,6 +245,10 @@ def backend_key(placement: Placement, namespace: str) -> Key:
     return namespace if placement.kind == names.BACKEND else "", placement.name if placement.kind else ""
 
 
+def _key(resource: BatchBackend) -> Key:
+    return resource.metadata.namespace, resource.metadata.name
+
+
 def _same_spec(old: BatchBackend, new: BatchBackend) -> bool:
     return old.metadata.uid == new.metadata.uid and old.spec == new.spec
 
@@ -221,9 +257,8 @@ def _for_choice(resource: BatchBackend) -> object:
     return resource.metadata.annotations.get(names.DEFAULT_ANNOTATION), resource.metadata.deletion_timestamp
 
 
-def _status(served: Served) -> BackendStatus:
-    before, generation = served.resource.status, served.resource.metadata.generation
-    trouble, report = served.poller.trouble, served.poller.report
+def _status(resource: BatchBackend, trouble: BackendError | None, poller: Poller | None) -> BackendStatus:
+    before, generation = resource.status, resource.metadata.generation
     # A restart of the operator is no news about the backend.
     if trouble and trouble.trouble is Trouble.CONNECTING and before.observed_generation == generation:
         return before
@@ -234,6 +269,6 @@ def _status(served: Served) -> BackendStatus:
     return BackendStatus(
         observed_generation=generation,
         conditions=[ready],
-        version=report.version or before.version,
-        capacity=served.poller.capacity or before.capacity,
+        version=(poller.report.version or before.version) if poller else None,
+        capacity=(poller.capacity or before.capacity) if poller else None,
     )

@@ -13,14 +13,29 @@ def choose(
     job: BatchJob, backends: Iterable[BatchBackend], namespace_labels: dict[str, str]
 ) -> BatchBackend | Deferred | None:
     """None means a pod without a backend."""
-    spec, namespace = job.spec, job.metadata.namespace
+    spec = job.spec
+    found = find(spec.backend, spec.backend_kind, job.metadata.namespace, backends, namespace_labels)
+    if found is None and (spec.backend_kind or not spec.image):
+        message = "There is no default backend. Set spec.backend, or spec.image to run as a pod"
+        return Deferred(Reason.BACKEND_NOT_FOUND, message)
+    return found
+
+
+def find(
+    name: str | None,
+    kind: str | None,
+    namespace: str,
+    backends: Iterable[BatchBackend],
+    namespace_labels: dict[str, str],
+) -> BatchBackend | Deferred | None:
+    """Without a name, the default backend if there is one."""
     named = [
         backend
         for backend in backends
         if backend.metadata.namespace in ("", namespace)
-        and spec.backend_kind in (None, type(backend).__name__)
+        and kind in (None, type(backend).__name__)
         and not backend.metadata.deletion_timestamp
-        and (backend.metadata.name == spec.backend if spec.backend else _is_default(backend))
+        and (backend.metadata.name == name if name else _is_default(backend))
     ]
     own = [backend for backend in named if backend.metadata.namespace]
     usable = own or [backend for backend in named if _serves(backend, namespace_labels)]
@@ -29,16 +44,12 @@ def choose(
     if usable:
         listed = ", ".join(sorted(backend.metadata.name for backend in usable))
         message = f"Several backends are the default ({listed}); name one in spec.backend"
-    elif spec.backend and named:
-        message = f"The namespaceSelector of backend {spec.backend} leaves out namespace {namespace}"
-    elif spec.backend:
-        message = (
-            f"There is no {spec.backend_kind or 'backend'} named {spec.backend} for namespace {namespace}"
-        )
-    elif spec.image and not spec.backend_kind:
-        return None
+    elif name and named:
+        message = f"The namespaceSelector of backend {name} leaves out namespace {namespace}"
+    elif name:
+        message = f"There is no {kind or 'backend'} named {name} for namespace {namespace}"
     else:
-        message = "There is no default backend. Set spec.backend, or spec.image to run as a pod"
+        return None
     return Deferred(Reason.BACKEND_NOT_FOUND, message)
 
 

@@ -28,6 +28,8 @@ class Followed:
     submitting: bool = False
     may_exist: bool = True
     """False while it is known not to be in the scheduler, so that polls can leave it out."""
+    first_hand: bool = False
+    """This process recorded the submission's number."""
     asked: tuple[Action, ...] = ()
     """The actions taken since the last good poll."""
     chased_for: tuple[Action, ...] = ()
@@ -55,6 +57,15 @@ class Followed:
         """Whether a submission of it has been seen, whatever became of that."""
         seen = self.evidence.observation
         return bool(self.handle.native_id or (seen and seen.native_id))
+
+    def bind(self, handle: Handle) -> None:
+        """What was learned of a twin says nothing of the instance that has been recorded since."""
+        self.handle = handle
+        if self._is_of_a_twin(self.evidence.observation):
+            self.evidence = Evidence(sealed=self.evidence.sealed)
+
+    def _is_of_a_twin(self, seen: Observation | None) -> bool:
+        return bool(seen and seen.instance and not self.handle.is_instance(seen.instance))
 
     def chase(self, now: float) -> None:
         self._chase = list(_CHASE)
@@ -101,7 +112,7 @@ class Followed:
         if self.urgent_poll is not None and self.urgent_poll <= began:
             self.urgent_poll = now + self._chase.pop(0) if self._chase else None
         outdated = self.submitting or self.news != news_before
-        if seen.stage is Stage.ENDED or not outdated:
+        if (seen.stage is Stage.ENDED or not outdated) and not self._is_of_a_twin(seen):
             self.evidence = self.evidence.listed(self._keeping_verdict(seen), now, began)
             # A job that ended in an outage and is forgotten needs only a second listing.
             if seen.stage is Stage.ABSENT and seen.record and self.evidence.listings == 1:

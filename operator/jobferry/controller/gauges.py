@@ -54,4 +54,7 @@ class Gauges:
             age.add_metric(labels, time.monotonic() - poller.last_good_poll)
             interval.add_metric(labels, poller.interval)
             attempts.add_metric(labels, poller.live_attempts)
+        for pool in self._backends.pools():
+            reason = pool.trouble.trouble if pool.trouble else "Ready"
+            ready.add_metric([pool.name, pool.resource.metadata.namespace, reason], not pool.trouble)
         return [ready, age, interval, attempts]

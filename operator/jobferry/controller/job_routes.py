@@ -11,6 +11,7 @@ from jobferry.api import formats
 from jobferry.api.access import JobAccess
 from jobferry.api.job import BatchJob
 from jobferry.api.paths import steps_inside
+from jobferry.backends.arc import Arc
 from jobferry.backends.batch import BatchSystem
 from jobferry.controller.accesses import Accesses
 from jobferry.controller.backends import Backends
@@ -73,36 +74,46 @@ class JobRoutes:
         # A manifest's own namespace and status would lead to other people's objects and files.
         return BatchJob(metadata=given.metadata.but(namespace=namespace), spec=given.spec)
 
-    def _site(self, job: BatchJob) -> tuple[Reader, JobFolder]:
+    def _site(self, job: BatchJob) -> tuple[BatchSystem | Arc, JobFolder]:
         status = job.status
-        latest = status.attempt or status.array
-        places = [*status.folders, *([latest.placement] if latest and latest.placement.folder else [])]
+        latest = status.latest_placement
+        places = [*status.folders, *([latest] if latest and latest.folder else [])]
         if status.expired or not places:
             raise Declined(410, f"BatchJob {job.metadata.name} has no folder on a site")
         place = places[-1]
         served = self._backends.at(place, job.metadata.namespace)
-        if not (served and place.folder and isinstance(served.poller.backend, BatchSystem)):
+        if not (served and place.folder):
             raise Declined(410, f"{place.kind} {place.name} is gone, so the job's files cannot be reached")
+        if not isinstance(backend := served.poller.backend, BatchSystem | Arc):
+            raise Declined(
+                422,
+                f"A backend of type {backend.spec.type} cannot read files. See {place.folder} on the site",
+            )
         if (trouble := served.poller.trouble) and trouble.trouble in _NO_LOGIN:
             raise Declined(503, f"Backend {place.name} is not ready: {trouble.trouble}: {trouble}")
-        return served.poller.backend.reader, JobFolder(place.folder)
+        return backend, JobFolder(place.folder)
 
     async def _attempts(self, job: BatchJob, query: Query) -> Object:
-        reader, folder = self._site(job)
-        steps = attempt_index.place(job.status.run or 1, _number(query, "index"))
-        piece = await reader.piece(folder.path, steps, -MAX_READ)
-        numbers = attempt_index.parse(piece.data.decode(errors="replace") if piece else "")
+        (backend, folder), run, index = self._site(job), job.status.run or 1, _number(query, "index")
+        if isinstance(backend, Arc):
+            numbers = await backend.sessions.attempts(folder.path, run, index)
+        else:
+            piece = await backend.reader.piece(folder.path, attempt_index.place(run, index), -MAX_READ)
+            numbers = attempt_index.parse(piece.data.decode(errors="replace") if piece else "")
         if latest := job.status.attempt:
             numbers[latest.token] = latest.number
         return {"attempts": list(numbers.items())}
 
     async def _logs(self, job: BatchJob, query: Query) -> Object:
         """The folder's other files are not served, since they hold the values of Secrets."""
-        reader, folder = self._site(job)
+        backend, folder = self._site(job)
         if not re.fullmatch(attempt_index.TOKEN, token := query.get("token", "")):
             raise Declined(400, "token must name an attempt")
         offsets = {name: _number(query, name) for name in ("stdout", "stdout.file", "stderr", "stderr.file")}
-        pieces = await reader.logs(folder.path, token.split("."), offsets)
+        if isinstance(backend, Arc):
+            pieces = await backend.sessions.logs(folder.path, token, offsets)
+        else:
+            pieces = await backend.reader.logs(folder.path, token.split("."), offsets)
         return {name: _encoded(piece) for name, piece in pieces.items()}
 
     async def _listing(self, job: BatchJob, query: Query) -> Object:
@@ -118,7 +129,10 @@ class JobRoutes:
         return _encoded(piece)
 
     def _in_work_dir(self, job: BatchJob, query: Query) -> tuple[Reader, str, list[str]]:
-        reader, folder = self._site(job)
+        backend, folder = self._site(job)
+        if isinstance(backend, Arc):
+            raise Declined(422, "Files cannot be copied from ARC. Save them with spec.outputs, or use arcget")
+        reader = backend.reader
         try:
             steps = steps_inside(query.get("path", ""))
         except ValueError as error:

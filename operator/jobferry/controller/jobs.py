@@ -14,19 +14,20 @@ from jobferry.api.status import JobStatus, Phase, Reason
 from jobferry.backends.contract import Failures
 from jobferry.cache import Cache, Key, version_of
 from jobferry.controller import last_words
-from jobferry.controller.backends import Backends, Served, backend_key
+from jobferry.controller.backends import Backends
 from jobferry.controller.deletion import Deletion
 from jobferry.controller.dependents import Dependents
 from jobferry.controller.outlook import Outlook, may_submit
 from jobferry.controller.references import References
+from jobferry.controller.routing import Outlooks, Routing, Ways
 from jobferry.controller.rows import Tables
-from jobferry.controller.slots import Slots
+from jobferry.controller.served import Served
 from jobferry.controller.tracking import Tracking
 from jobferry.controller.work_queue import WorkQueue
 from jobferry.controller.writer import Writer, now
 from jobferry.kube import Api, Object
 from jobferry.lifecycle.decide import decide, is_over
-from jobferry.lifecycle.decision import Action, BackendView, Decision
+from jobferry.lifecycle.decision import Action, Decision
 from jobferry.lifecycle.evidence import Deferred
 
 ARRAY_PAUSE = 2
@@ -64,7 +65,7 @@ class Jobs:
         self._open: dict[Key, bool] = {}
         """The jobs that a backend's change concerns, and whether the scheduler has them."""
         self.queue = WorkQueue(names.JOB, self._reconcile)
-        self._slots = Slots(self.queue.add)
+        self._routing = Routing(backends, self.queue.add)
         self._dependents = Dependents(cache, self.queue.add)
         cache.listeners.append(self._changed)
 
@@ -75,15 +76,15 @@ class Jobs:
     def _changed(self, key: Key, body: Object) -> None:
         """After a restart, every job's places must be counted before any job is decided."""
         if not self._cache.version(key):
-            self._slots.left(key)
+            self._routing.left(key)
             self._left_alone.discard(key)
             self._open.pop(key, None)
             return self.queue.add(key)
         metadata, status, memory = body["metadata"], body.get("status", {}), self._memories.get(key)
-        self._slots.arrived(key, datetime.fromisoformat(metadata["creationTimestamp"]))
+        self._routing.arrived(key, datetime.fromisoformat(metadata["creationTimestamp"]))
         finished, deleted = "exitCode" in status, "deletionTimestamp" in metadata
         if not (memory or finished or formats.later_status(body)):
-            self._count(key, JobStatus.model_validate(status))
+            self._routing.count(key, JobStatus.model_validate(status))
         if not finished or deleted or "expired" in status:
             self._open[key] = "nativeId" in status
         else:
@@ -93,11 +94,6 @@ class Jobs:
             self.queue.add(key, routine=current and (finished or "nativeId" in status))
         return None
 
-    def _count(self, key: Key, status: JobStatus) -> None:
-        place = status.pinned
-        count = status.array.live_count if status.array else 1
-        self._slots.holds(key, place and _pool(backend_key(place, key[0]), key), count if place else 0)
-
     def _drop(self, key: Key) -> None:
         if memory := self._memories.pop(key, None):
             memory.tracking.stop()
@@ -105,7 +101,7 @@ class Jobs:
     def _leave_alone(self, key: Key, body: Object, why: str) -> None:
         """A write would lose what this operator does not know, so only an Event says so."""
         self._drop(key)
-        self._slots.wants(key, None, 0)
+        self._routing.stand_aside(key)
         if key not in self._left_alone:
             self._left_alone.add(key)
             about = Metadata.model_validate(body["metadata"])
@@ -130,23 +126,18 @@ class Jobs:
         return await self._pass(key, job, body, memory)
 
     async def _pass(self, key: Key, job: BatchJob, body: Object, memory: _Memory) -> None:
-        served, outlook = self._backend_of(job), Outlook()
+        ways, moment = self._routing.ways(job), now()
         upstream = self._dependents.verdict(job)
         idle = job.metadata.deletion_timestamp or is_over(job, upstream)
-        if (
-            isinstance(served, Served)
-            and not idle
-            and may_submit(job.status)
-            and not memory.tracking.is_accepted(job)
-        ):
-            outlook = await Outlook.of(job, served, self._references(job), memory.tables)
-            if self._cache.version(key) != version_of(body) or self._backend_of(job) is not served:
-                return self.queue.add(key)
-        poller = served.poller if isinstance(served, Served) else None
-        self._count(key, job.status)
+        outlooks = {} if idle else await self._outlooks(job, ways, memory, moment)
+        if outlooks and (self._cache.version(key) != version_of(body) or self._routing.ways(job) != ways):
+            return self.queue.add(key)
+        route = self._routing.route(key, job, ways, outlooks, moment)
+        served, outlook = route.served, route.outlook
+        poller = served.poller if served else None
         decision = decide(
             job,
-            self._view(key, job, served, outlook),
+            route.view,
             memory.tracking.follow(job, body, poller),
             now=now(),
             token=_new_token(),
@@ -154,10 +145,11 @@ class Jobs:
             needed=self._dependents.is_needed(key),
         )
         status = decision.status
-        self._count(key, status)
-        self._slots.wants(key, _pool(served.key, key) if isinstance(served, Served) else None, decision.wants)
+        self._routing.note(key, route, decision)
+        if (due := replace(ways, pinned=served).overflow_time(status)) and due > moment:
+            self.queue.add_later(key, (due - datetime.now(UTC)).total_seconds())
         if status != job.status:
-            if isinstance(served, Served):
+            if served:
                 status = await last_words.added(
                     job, status, served.listener, self._references(job), lambda: self.queue.aside(key)
                 )
@@ -180,26 +172,15 @@ class Jobs:
     def _references(self, job: BatchJob) -> References:
         return References(self._api, job, self._backends.credentials_in(job.metadata.namespace))
 
-    def _backend_of(self, job: BatchJob) -> Served | Deferred:
-        place = job.status.pinned
-        if place is None:
-            return self._backends.chosen_by(job)
-        return self._backends.at(place, job.metadata.namespace) or Deferred(
-            Reason.BACKEND_NOT_FOUND, f"{place.kind} {place.name} is gone, so the job cannot be followed"
-        )
-
-    def _view(
-        self, key: Key, job: BatchJob, served: Served | Deferred, outlook: Outlook
-    ) -> BackendView | Deferred:
-        if isinstance(served, Deferred):
-            return served
-        view = outlook.view(served)
-        room = self._slots.room(key, _pool(served.key, key), view.max_jobs) if outlook.plan else 0
-        pinned = job.status.pinned if job.status.array else None
-        superseded = pinned is not None and (
-            self._backends.chosen_by(job) is not served or pinned.site != view.placement.site
-        )
-        return replace(view, room=room, superseded=superseded)
+    async def _outlooks(self, job: BatchJob, ways: Ways, memory: _Memory, moment: datetime) -> Outlooks:
+        """For each backend that the job could be submitted to in this pass."""
+        here, candidates = ways.pinned, ways.next_members(job.status, moment)
+        if may_submit(job.status) and not memory.tracking.is_accepted(job):
+            candidates += [here] if isinstance(here, Served) else () if here else ways.members
+        references = self._references(job) if candidates else None
+        return {
+            one: await Outlook.of(job, one, references, memory.tables) for one in candidates if references
+        }
 
     async def _save(
         self, job: BatchJob, body: Object, status: JobStatus, memory: _Memory, outlook: Outlook
@@ -255,11 +236,6 @@ def _is_settled(job: BatchJob, decision: Decision) -> bool:
     """Whether only news can change the decision. A queueTimeout gets its timer in the pass that follows."""
     submitted = decision.status.live_attempt and decision.status.native_id and decision.action is None
     return bool(submitted or decision.action is Action.SUBMIT) and not job.spec.queue_timeout
-
-
-def _pool(backend: Key, job: Key) -> Key:
-    """What a job's places are counted in. Pods without a backend have a count in each namespace."""
-    return backend if backend[1] else (job[0], "")
 
 
 def _new_token() -> str:

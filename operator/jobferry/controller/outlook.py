@@ -8,9 +8,9 @@ from jobferry.api.job import BatchJob
 from jobferry.api.status import JobStatus, Reason
 from jobferry.backends.contract import Places
 from jobferry.backends.plan import Plan
-from jobferry.controller.backends import Served
 from jobferry.controller.references import Missing, References
 from jobferry.controller.rows import Table, Tables
+from jobferry.controller.served import Served
 from jobferry.errors import Refusal
 from jobferry.lifecycle import edits
 from jobferry.lifecycle.decide import is_array, upcoming

@@ -28,6 +28,7 @@ _CREDENTIAL_TROUBLES = (
     Trouble.MISSING_REFERENCE,
     Trouble.INVALID_CREDENTIALS,
     Trouble.CERTIFICATE_EXPIRED,
+    Trouble.TOKEN_EXPIRED,
     Trouble.AUTHENTICATION_FAILED,
     Trouble.ONE_TIME_PASSWORD,
 )
@@ -85,14 +86,20 @@ class Poller:
         """Why the backend is not ready."""
         return self._failure or self.report.problem
 
-    def follow(self, key: Key, handle: Handle, submission: int, *, new: bool = False) -> Evidence:
-        """Keep an attempt in view, and return what is known of it. `new` says that it was just recorded."""
+    def follow(
+        self, key: Key, handle: Handle, submission: int, *, new: bool = False, own_write: bool = False
+    ) -> Evidence:
+        """Keep an attempt in view, and return what is known of it.
+
+        `new` says that it was just recorded, and `own_write` that this process has just saved the status.
+        """
         followed = self._followed.get(handle.token)
         if followed is None or followed.submission != submission:
             followed = self._followed[handle.token] = Followed(key, handle, submission, may_exist=not new)
+            followed.first_hand = own_write
             followed.urgent_poll = None if new else time.monotonic()
             self._wake("hints", *([] if new else ["polls"]))
-        followed.handle = handle
+        followed.bind(handle)
         return followed.evidence
 
     def forget(self, token: str) -> None:
@@ -257,7 +264,7 @@ class Poller:
                 await self._submit(batch)
 
     async def _submit(self, batch: list[Followed]) -> None:
-        launches = [followed.launch for followed in batch if followed.launch]
+        launches = [replace(one.launch, first_hand=one.first_hand) for one in batch if one.launch]
         for followed in batch:
             followed.submitting = True
         try:

@@ -4,20 +4,12 @@ import bisect
 import heapq
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Hashable
 from datetime import datetime
 
 from jobferry.cache import Key
 
 _Turn = tuple[float, int, Key]
-
-
-@dataclass
-class _Want:
-    backend: Hashable
-    turn: _Turn
-    count: int
 
 
 class Slots:
@@ -26,7 +18,7 @@ class Slots:
         self._held: dict[Key, tuple[Hashable, int]] = {}
         self._used: Counter[Hashable] = Counter()
         self._limits: dict[Hashable, int] = {}
-        self._wants: dict[Key, _Want] = {}
+        self._wants: dict[Key, dict[Hashable, int]] = {}
         self._lines: dict[Hashable, dict[str, list[_Turn]]] = defaultdict(dict)
         """By backend and namespace."""
         self._used_in: Counter[tuple[Hashable, str]] = Counter()
@@ -41,7 +33,7 @@ class Slots:
 
     def left(self, key: Key) -> None:
         self.holds(key, None, 0)
-        self.wants(key, None, 0)
+        self.wants(key, (), 0)
         self._arrivals.pop(key, None)
 
     def room(self, key: Key, backend: Hashable, limit: int) -> int:
@@ -51,7 +43,7 @@ class Slots:
         for turn in self._lines[backend].get(key[0], ()):
             if free <= 0 or turn >= self._arrivals[key]:
                 break
-            free -= self._wants[turn[2]].count
+            free -= self._wants[turn[2]][backend]
         return max(0, free)
 
     def holds(self, key: Key, backend: Hashable, count: int) -> None:
@@ -70,18 +62,20 @@ class Slots:
         if count > had and len(self._lines[backend]) > 1:
             self._call_next(backend)
 
-    def wants(self, key: Key, backend: Hashable, count: int) -> None:
-        before = self._wants.pop(key, None)
-        if before:
-            line = self._lines[before.backend][key[0]]
-            del line[bisect.bisect_left(line, before.turn)]
+    def wants(self, key: Key, backends: Collection[Hashable], count: int) -> None:
+        """A pool's job stands in the line of each member that could take it."""
+        before, after = self._wants.pop(key, {}), dict.fromkeys(backends if count else (), count)
+        for backend in before:
+            line = self._lines[backend][key[0]]
+            del line[bisect.bisect_left(line, self._arrivals[key])]
             if not line:
-                del self._lines[before.backend][key[0]]
-        if count:
-            self._wants[key] = _Want(backend, self._arrivals[key], count)
+                del self._lines[backend][key[0]]
+        for backend in after:
+            self._wants[key] = after
             bisect.insort(self._lines[backend].setdefault(key[0], []), self._arrivals[key])
-        if before and (before.backend != backend or count < before.count):
-            self._call_next(before.backend)
+        for backend, wanted in before.items():
+            if after.get(backend, 0) < wanted:
+                self._call_next(backend)
 
     def _call_next(self, backend: Hashable) -> None:
         for namespace, free in self._shares(backend).items():
@@ -89,13 +83,13 @@ class Slots:
                 if free <= 0:
                     break
                 self._wake(turn[2])
-                free -= self._wants[turn[2]].count
+                free -= self._wants[turn[2]][backend]
 
     def _shares(self, backend: Hashable, asking: str | None = None) -> Counter[str]:
         """Each free place goes to the namespace that holds the fewest, or else was served longest ago."""
         free = max(0, self._limits.get(backend, 0) - self._used[backend])
         wanted = {
-            namespace: sum(self._wants[turn[2]].count for turn in line[:free])
+            namespace: sum(self._wants[turn[2]][backend] for turn in line[:free])
             for namespace, line in self._lines[backend].items()
             if namespace != asking
         } | ({asking: free} if asking else {})

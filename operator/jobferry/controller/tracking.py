@@ -48,7 +48,11 @@ class Tracking:
         self._tokens, self._poller, self._status = tuple(live), poller, status
         return {
             token: poller.follow(
-                self._key, one.handle, one.attempt.submission, new=own_write and token not in before
+                self._key,
+                one.handle,
+                one.attempt.submission,
+                new=own_write and token not in before,
+                own_write=own_write,
             )
             for token, one in live.items()
             if poller

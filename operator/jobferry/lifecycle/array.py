@@ -9,7 +9,7 @@ from jobferry.api.campaign import Array
 from jobferry.api.job import BatchJob
 from jobferry.api.status import JobStatus, Reason
 from jobferry.api.tasks import ArrayState, Failure
-from jobferry.lifecycle import edits, refill, summary, tally, wishes
+from jobferry.lifecycle import edits, overflow, refill, summary, tally, wishes
 from jobferry.lifecycle.batches import Task, follow_batch
 from jobferry.lifecycle.decision import Action, BackendView, Decision
 from jobferry.lifecycle.evidence import Deferred, Evidence, Refused
@@ -60,7 +60,8 @@ def _carry_on(
     if edits.request_changed(spec, job.status):
         outdated = [batch.but(outdated=True) for batch in state.batches]
         state = state.but(batches=outdated, cursor=0, cohorts=[], failure=None, halted=None)
-    job = job.but(status=job.status.but(settings_hash=edits.settings_hash(spec)))
+    if not edits.leaves_simulation(spec, job.status):
+        job = job.but(status=job.status.but(settings_hash=edits.settings_hash(spec)))
     hold = wishes.obstacle(job, backend, None)
     if isinstance(hold, Refused) and (hold is wishes.CANCELLED or not state.halted):
         state = state.but(
@@ -86,6 +87,8 @@ def _carry_on(
     if not isinstance(hold, Deferred) and not ending and isinstance(backend, BackendView):
         if new_work or backend.superseded:
             hold = _DRAINING
+        elif overflow.is_leaving(job.status):
+            hold = overflow.moves_on(backend.placement.name)
         else:
             status, state = _placed(status, state, backend)
             room = backend.room + sum(task.over for task in tasks)

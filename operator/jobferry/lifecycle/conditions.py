@@ -2,12 +2,14 @@
 
 from datetime import datetime
 
+from jobferry.api.attempt import SIMULATED
 from jobferry.api.job import BatchJob
 from jobferry.api.meta import Condition
 from jobferry.api.status import JobStatus, Phase, Privileged, Reason
 
 # An Event's message may have 1,024 bytes in some clients' eyes, and no reader wants more.
 MAX_MESSAGE = 1000
+_SIMULATED = "Simulated, so nothing runs: "
 
 
 def one_line(text: str) -> str:
@@ -39,6 +41,10 @@ def condition(
 
 
 def settle(job: BatchJob, status: JobStatus, now: datetime) -> JobStatus:
+    if status.simulated or ((place := status.latest_placement) and place.site == SIMULATED):
+        status = status.but(
+            simulated=True, message=_SIMULATED + (status.message or "").replace(_SIMULATED, "")
+        )
     succeeded, failed = status.phase is Phase.SUCCEEDED, status.phase is Phase.FAILED
     # Flux expects Reconciling and Stalled to be present only while they hold.
     states = {

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from jobferry.api.job import BatchJob
 from jobferry.api.status import JobStatus, Phase, Reason
-from jobferry.lifecycle import array, edits, expiry, single, wishes
+from jobferry.lifecycle import array, edits, expiry, overflow, single, wishes
 from jobferry.lifecycle.conditions import settle
 from jobferry.lifecycle.decision import Action, BackendView, Decision
 from jobferry.lifecycle.dependencies import Absent
@@ -28,6 +28,8 @@ def decide(
 
     `upstream` is what the job's dependencies say against its start. `needed` says that a job waits for it.
     """
+    if isinstance(backend, BackendView) and backend.overflows:
+        job = job.but(status=overflow.leave(job.status))
     status = job.status
     if job.metadata.deletion_timestamp and not status.pinned:
         return Decision(status, Action.CLEAN_UP)
@@ -41,7 +43,8 @@ def decide(
         decision = array.advance(job.but(status=upcoming(job)), backend, evidence, upstream, now, token)
     else:
         decision = single.begin(job, backend, upstream, now, token)
-    return replace(decision, status=settle(job, _cancelled_if_outdated(job, decision.status), now))
+    status = overflow.after_step(status, _cancelled_if_outdated(job, decision.status))
+    return replace(decision, status=settle(job, status, now))
 
 
 def is_over(job: BatchJob, upstream: Refused | Deferred | None) -> bool:

@@ -31,6 +31,8 @@ class BackendView:
     max_jobs: int = 1
     superseded: bool = False
     """The job is pinned to it, but its spec no longer leads there."""
+    overflows: bool = False
+    """The job has waited too long there, and a later member of its pool has a place for it."""
     task_count: int = 0
     rows: str | None = None
     """The size of the job's array and the digest of its rows, where there is no obstacle."""

@@ -60,9 +60,16 @@ def has_begun(status: JobStatus) -> bool:
 
 def work_changed(spec: JobSpec, status: JobStatus) -> bool:
     old, new = status.work_hash or "", work_hash(spec)
+    if leaves_simulation(spec, status):
+        return True
     if spec.update_policy == "Ignore" and has_begun(status):
         return old.partition("-")[2] != new.partition("-")[2]
     return old != new
+
+
+def leaves_simulation(spec: JobSpec, status: JobStatus) -> bool:
+    """A made-up result must not pass for that of another backend."""
+    return bool(status.simulated) and request_changed(spec, status)
 
 
 def request_changed(spec: JobSpec, status: JobStatus) -> bool:
@@ -90,10 +97,13 @@ def start_over(spec: JobSpec, status: JobStatus) -> JobStatus:
     if new_work:
         return fresh
     fresh = fresh.but(attempts=status.attempts, tasks=status.tasks)
+    if not (status.finished or request_changed(spec, status)):
+        fresh = fresh.but(overflowed_from=status.overflowed_from)
     if status.array:
         array = status.array.but(cursor=0, cohorts=[], failure=None, halted=None)
         # An expired folder is gone for good.
-        return fresh.but(array=array.but(placement=array.placement.but(folder=None)))
+        array = array.but(placement=array.placement.but(folder=None))
+        return fresh.but(array=array, simulated=status.simulated)
     if status.finished:
         return fresh
     return fresh.but(retries=status.retries, retry_time=status.retry_time)

@@ -84,6 +84,8 @@ class Observation:
     instance: str | None = None
     """Set where the job cannot start until this value is saved in status."""
     gated: bool = False
+    lapsed: bool = False
+    """It was removed while it was still gated, so the attempt counts for nothing."""
     uncollected: bool = False
     """The command has ended, and its outputs wait for the operator's word."""
     privileged: bool | None = None

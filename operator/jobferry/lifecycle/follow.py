@@ -49,7 +49,7 @@ def follow(status: JobStatus, backend: BackendView, evidence: Evidence, wish: Wi
     subject = f"{backend.noun} {status.native_id}" if status.native_id else f"The {backend.noun}"
 
     stopped = not started and _gone_for_good(status, evidence)
-    if stopped and attempt.withdrawing and not attempt.cancelling:
+    if stopped and (attempt.withdrawing or (seen and seen.lapsed)) and not attempt.cancelling:
         if overdue and not wish.withdraw:
             return Step(status, outcome=_timed_out(status, subject, wish))
         return Step(status, withdrawn=True)
@@ -111,7 +111,7 @@ def _next_action(seen: Observation | None, evidence: Evidence, backend: BackendV
     if seen and seen.uncollected:
         return Action.COLLECT
     if seen and seen.gated:
-        return Action.ADMIT
+        return Action.WITHDRAW if evidence.sealed else Action.ADMIT
     return Action.WITHDRAW if evidence.absent_for(backend.accounting_delay) else None
 
 

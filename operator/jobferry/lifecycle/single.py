@@ -5,7 +5,7 @@ from datetime import datetime
 from jobferry.api.attempt import Attempt
 from jobferry.api.job import BatchJob
 from jobferry.api.status import JobStatus, Phase, Reason
-from jobferry.lifecycle import edits, retries, wishes
+from jobferry.lifecycle import edits, overflow, retries, wishes
 from jobferry.lifecycle.decision import Action, BackendView, Decision
 from jobferry.lifecycle.evidence import Deferred, Evidence, Refused
 from jobferry.lifecycle.follow import follow
@@ -59,8 +59,7 @@ def carry_on(job: BatchJob, backend: BackendView, evidence: Evidence, now: datet
     spec = job.spec
     step = follow(job.status, backend, evidence, Wish.of(job), now)
     if step.withdrawn:
-        why = Deferred(Reason.SUBMITTING, "The spec changed before the job started")
-        return _again(job, step.status, wishes.SUSPENDED if spec.suspend else why)
+        return _again(job, step.status, _why_withdrawn(job, backend, step.status))
     if not step.outcome:
         return Decision(step.status, step.action, wake=step.wake)
 
@@ -79,6 +78,16 @@ def carry_on(job: BatchJob, backend: BackendView, evidence: Evidence, now: datet
         return Decision(status.but(settings_hash=edits.settings_hash(spec)))
     pausing = waiting(edits.start_over(spec, status), Deferred(Reason.RETRY_BACKOFF, f"{said}. {retry.note}"))
     return Decision(pausing.but(retries=retry.counts, retry_time=now + retry.pause, backend=status.backend))
+
+
+def _why_withdrawn(job: BatchJob, backend: BackendView, status: JobStatus) -> Deferred:
+    if job.spec.suspend:
+        return wishes.SUSPENDED
+    if overflow.is_leaving(status):
+        return overflow.moves_on(backend.placement.name)
+    if status.attempt and status.attempt.withdrawing:
+        return Deferred(Reason.SUBMITTING, "The spec changed before the job started")
+    return Deferred(Reason.SUBMITTING, f"The {backend.noun} was removed before the operator had let it start")
 
 
 def _again(job: BatchJob, status: JobStatus, why: Deferred) -> Decision:

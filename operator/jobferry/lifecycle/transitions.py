@@ -40,7 +40,7 @@ def identified(status: JobStatus, seen: Observation) -> JobStatus:
     if seen.privileged is not None:
         requested = bool(status.privileged and status.privileged.requested)
         message = {
-            (True, True): "The backend allows it, and the pod's container is privileged",
+            (True, True): "The backend allows it, and the container is privileged",
             (True, False): "The cluster's admission control removed it from the pod",
             (False, True): "The cluster's admission control added it to the pod",
         }.get((requested, seen.privileged), "")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from jobferry.api import names, units
 from jobferry.api.job import BatchJob
 from jobferry.api.status import Reason
-from jobferry.lifecycle import edits
+from jobferry.lifecycle import edits, overflow
 from jobferry.lifecycle.decision import BackendView
 from jobferry.lifecycle.evidence import Deferred, Refused
 
@@ -30,9 +30,10 @@ class Wish:
     def of(cls, job: BatchJob) -> "Wish":
         spec, new_work = job.spec, edits.work_changed(job.spec, job.status)
         replace = new_work and spec.update_policy == "Replace"
+        edited = new_work or edits.request_changed(spec, job.status)
         return cls(
             cancel=bool(job.metadata.deletion_timestamp) or spec.cancel or replace,
-            withdraw=spec.suspend or new_work or edits.request_changed(spec, job.status),
+            withdraw=spec.suspend or edited or overflow.is_leaving(job.status),
             queue_timeout=units.seconds(spec.queue_timeout) if spec.queue_timeout else None,
             restored=names.RESTORED_LABEL in job.metadata.labels,
             privileged=spec.privileged,

@@ -27,18 +27,25 @@ SHELL_VARIABLE = re.compile(
     "|OPT(ARG|ERR|IND)|PIPESTATUS|PPID|PS[0-4]|S?RANDOM|SECONDS|SHELLOPTS|SHLVL"
 )
 
-# The scheduler's own values win, except for PATH. A file keeps these out of the scheduler's records too.
-SAVE_LOGIN_ENV = r"""awk 'BEGIN {
+_SAVE_LOGIN_ENV = r"""'BEGIN {
     for (name in ENVIRON) {
         if (name !~ /^[A-Za-z_][A-Za-z0-9_]*$/ || name ~ /^(SSH_|jf_|AWK.*PATH$)/) continue
         if (name ~ /^(_|(OLD)?PWD|SHLVL|HOSTNAME|(SHELL|BASH)OPTS|E?UID|PPID)$/) continue
         count = split(ENVIRON[name], parts, "\047")
-        printf "%sexport %s=\047", (name == "PATH" ? "" : "[ \"${" name "+x}\" ] || "), name
+        printf "%sexport %s=\047", (name ~ winners ? "" : "[ \"${" name "+x}\" ] || "), name
         for (i = 1; i <= count; i++) printf "%s%s", (i > 1 ? "\047\\\047\047" : ""), parts[i]
         print "\047"
     }
 }' >login-env.$$ && mv -f login-env.$$ login-env &&
 """
+
+
+def save_login_env(*, winners: str) -> str:
+    """Shell lines that put the variables in a file, which keeps them out of the scheduler's records too.
+
+    The job's own values win, except for the names that match the pattern `winners`.
+    """
+    return f"awk -v {quote(f'winners=^({winners})$')} {_SAVE_LOGIN_ENV}"
 
 
 @dataclass(frozen=True)

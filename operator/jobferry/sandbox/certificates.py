@@ -40,9 +40,11 @@ class Authority:
         draft = self._draft(self._name, self._key, is_authority=True).add_extension(usage, critical=True)
         self.certificate = self._sign("ca", draft)
 
-    def issue(self, name: str, subject: str, addresses: Sequence[x509.GeneralName] = ()) -> KeyPair:
+    def issue(
+        self, name: str, subject: str, addresses: Sequence[x509.GeneralName] = (), days: float = 365
+    ) -> KeyPair:
         key = ec.generate_private_key(ec.SECP256R1())
-        draft = self._draft(x509.Name.from_rfc4514_string(subject), key, is_authority=False)
+        draft = self._draft(x509.Name.from_rfc4514_string(subject), key, is_authority=False, days=days)
         if addresses:
             draft = draft.add_extension(x509.SubjectAlternativeName(addresses), critical=False)
         pem = key.private_bytes(
@@ -53,7 +55,7 @@ class Authority:
         return KeyPair(self._sign(name, draft), write_file(self._directory / f"{name}.key", pem, 0o600))
 
     def _draft(
-        self, subject: x509.Name, key: ec.EllipticCurvePrivateKey, *, is_authority: bool
+        self, subject: x509.Name, key: ec.EllipticCurvePrivateKey, *, is_authority: bool, days: float = 365
     ) -> x509.CertificateBuilder:
         now = datetime.datetime.now(datetime.UTC)
         issuer_id = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
@@ -64,7 +66,7 @@ class Authority:
             .public_key(key.public_key())
             .serial_number(x509.random_serial_number())
             .not_valid_before(now - datetime.timedelta(days=1))
-            .not_valid_after(now + datetime.timedelta(days=365))
+            .not_valid_after(now + datetime.timedelta(days=days))
             .add_extension(x509.BasicConstraints(ca=is_authority, path_length=None), critical=True)
             .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
             .add_extension(issuer_id, critical=False)

@@ -29,6 +29,7 @@ PACKAGES = (
 class Slurm(Part):
     """Lines in `extra_conf` are added to slurm.conf, and replace a setting of the same name."""
 
+    packages: tuple[str, ...] = PACKAGES
     account: Account
     env: dict[str, str]
     """What a client needs."""
@@ -50,7 +51,7 @@ class Slurm(Part):
 
     def _start(self) -> None:
         self.account = Account(self.sandbox_directory)
-        self._programs = debian.unpack("slurm", PACKAGES, self.directory / "programs")
+        self._programs = debian.unpack("slurm", self.packages, self.directory / "programs")
         self.env = {
             **self._programs.env,
             **self.account.env,

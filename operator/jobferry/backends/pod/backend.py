@@ -13,8 +13,6 @@ from jobferry.api.status import Reason
 from jobferry.backends.abilities import Abilities
 from jobferry.backends.contract import (
     SUBMISSIONS_PER_CALL,
-    Backend,
-    Failures,
     Handle,
     Hint,
     Launch,
@@ -34,7 +32,7 @@ from jobferry.lifecycle.evidence import Claim, Deferred, Observation, Refused, S
 _FOR_SCHEDULERS = ("queue", "account", "nativeArgs")
 
 
-class Pods(Backend):
+class Pods(records.RecordedInCluster):
     noun = "Pod"
     always_watched = True
     abilities = Abilities(
@@ -44,8 +42,8 @@ class Pods(Backend):
     )
 
     def __init__(self, resource: BatchBackend, services: Services) -> None:
-        super().__init__(resource)
-        self._api, self._pods = services.api, services.pods
+        super().__init__(resource, services)
+        self._pods = services.pods
         self._home = resource.metadata
         self._changed: dict[Key, Object] = {}
         self._change = asyncio.Event()
@@ -97,10 +95,6 @@ class Pods(Backend):
         except ApiError:
             return jobs
         return jobs.but(total_cpus=total, free_cpus=free)
-
-    async def record(self, failures: Sequence[Failures]) -> None:
-        for more in failures:
-            await _each([records.add(self._api, more)])
 
     async def last_words(self, handle: Handle) -> tuple[list[str], list[str]]:
         path = PODS.path(handle.namespace, manifest.pod_name(handle.name, handle.token))

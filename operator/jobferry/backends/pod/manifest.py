@@ -47,8 +47,8 @@ def _is_wrapped(plan: Plan, backend: BackendSpec) -> bool:
 
 def check(plan: Plan, backend: BackendSpec) -> None:
     spec, settings = plan.job.spec, backend.pod
-    if not spec.image:
-        raise Refusal("A pod needs spec.image, such as busybox:1.37")
+    if not (spec.image or settings.image):
+        raise Refusal("A pod needs spec.image, such as busybox:1.37, or pod.image on its backend")
     if _is_wrapped(plan, backend) and not (spec.command or plan.script):
         message = (
             "A prologue, an epilogue, stdin, stdout, stderr and timeLimitWarning cannot wrap"
@@ -153,7 +153,7 @@ def _container(plan: Plan, options: PodOptions, backend: BackendSpec, index: int
         argv = ["/bin/sh", "-c", header(files, plan.alarm()) + _WRAPPER, "jobferry", *hooks, *argv]
     return {
         "name": CONTAINER,
-        "image": spec.image,
+        "image": spec.image or settings.image,
         "imagePullPolicy": options.image_pull_policy,
         "command" if spec.command or plan.script else "args": [_literal(word) for word in argv],
         "env": [{"name": name, **source} for name, source in sources.items()],

@@ -1,16 +1,34 @@
-"""The ConfigMaps that list the failed attempts of an array of pods."""
+"""The ConfigMaps that list the failed attempts of an array, where no shared folder can."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from jobferry.api import names
+from jobferry.api.backend import BatchBackend
 from jobferry.api.job import BatchJob
-from jobferry.backends.contract import Failures, record_line
+from jobferry.backends.contract import Backend, Failures, Services, record_line
 from jobferry.backends.pod.manifest import owner_reference
-from jobferry.kube import CONFIG_MAPS, Api
+from jobferry.errors import BackendError, Trouble
+from jobferry.kube import CONFIG_MAPS, Api, ApiError
 
 # A ConfigMap holds 1 MiB.
 _TASKS_PER_MAP = 1000
 _LINE_BYTES = 1000
+
+
+class RecordedInCluster(Backend):
+    def __init__(self, resource: BatchBackend, services: Services) -> None:
+        super().__init__(resource)
+        self._api = services.api
+
+    async def record(self, failures: Sequence[Failures]) -> None:
+        for more in failures:
+            try:
+                await _add(self._api, more)
+            except ApiError as error:
+                # A refusal, such as a quota's, would come again, and must not hold up the jobs.
+                if error.status == 0 or error.status >= 500:
+                    raise BackendError(Trouble.UNREACHABLE, str(error)) from error
 
 
 def _run(job: BatchJob) -> str:
@@ -21,7 +39,7 @@ def selector(job: BatchJob) -> str:
     return f"{names.RECORD_LABEL}={_run(job)}"
 
 
-async def add(api: Api, failures: Failures) -> None:
+async def _add(api: Api, failures: Failures) -> None:
     """Each task has one key, which holds its latest failure."""
     job = failures.job.metadata
     parts: dict[int, dict[str, str]] = defaultdict(dict)

@@ -1,0 +1,229 @@
+"""Submits each job with an input file missing, and uploads that file for the recorded one."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from jobferry.api.backend import BatchBackend, Capacity
+from jobferry.api.job import BatchJob
+from jobferry.api.status import Reason
+from jobferry.backends.arc import replies, xrsl
+from jobferry.backends.arc.sessions import API, Sessions
+from jobferry.backends.contract import SUBMISSIONS_PER_CALL, Handle, Launch, Places, Report, Services
+from jobferry.backends.material import Material
+from jobferry.backends.plan import Plan
+from jobferry.backends.planning import make_plan
+from jobferry.backends.pod import records
+from jobferry.backends.service import bundle
+from jobferry.backends.service.gated import Gated, absent, instance_of, is_recorded
+from jobferry.errors import Refusal
+from jobferry.kube import Object
+from jobferry.lifecycle.evidence import Claim, Deferred, Observation, Refused, Setback, Stage, Unclear
+from jobferry.remote.layout import JobFolder
+from jobferry.remote.records import parse_record
+
+_ROOT = "SESSION"
+"""Stands for the session folder of each attempt."""
+_RECORD_BYTES, _TAIL_BYTES = 2**17, 2**14
+_FULL = "No more jobs allowed"
+_REFUSALS = ("description", "parse", "queue", "runtime environment", "not supported", "unsupported")
+
+
+@dataclass
+class _Known:
+    native_id: str
+    admitted: bool = False
+    verdict: Observation | None = None
+
+
+class Arc(Gated):
+    noun = "ARC job"
+    abilities = xrsl.Traits.abilities
+
+    def __init__(self, resource: BatchBackend, services: Services) -> None:
+        super().__init__(resource, services)
+        assert self.spec.arc
+        self.takes_back, self._traits = self.spec.arc.shared_session_dir, xrsl.Traits(self.spec)
+        self.sessions = Sessions(self._ask)
+        self._known: dict[str, _Known] = {}
+        """By token."""
+        self._polled: set[str] = set()
+        self._own_jobs = Capacity()
+
+    @property
+    def site(self) -> str:
+        return f"arc://{self._url.partition('://')[2]}"
+
+    def _token_headers(self, token: str) -> Mapping[str, str]:
+        return {"Authorization": f"Bearer {token}"}
+
+    def plan(self, job: BatchJob, material: Material) -> Plan:
+        if job.spec.queue_timeout and not self.takes_back:
+            message = "A backend of type arc cannot honour spec.queueTimeout without arc.sharedSessionDir"
+            raise Refusal(message, Reason.UNSUPPORTED)
+        return make_plan(job, self.spec, self.abilities, material)
+
+    def places(self, plan: Plan) -> Places:
+        folder = JobFolder.of(plan.job.metadata, _ROOT, plan.job.status.expiries)
+        return Places(folder.path, plan.working_dir, records.selector(plan.job))
+
+    def preview(self, launch: Launch) -> dict[str, str | bytes | Object]:
+        return {**bundle.contents(self._traits, launch), "request": xrsl.description(launch)}
+
+    async def inspect(self) -> Report:
+        return Report(
+            version=(await self._site("probe")).find("ComputingEndpoint", "ImplementationVersion") or None
+        )
+
+    async def observe(self, handles: Sequence[Handle]) -> dict[str, Observation]:
+        known = await self._identify(handles)
+        jobs = await self.sessions.act("list", "status", (one.native_id for one in known.values()))
+        if not known:
+            await self.sessions.all()
+        seen = {
+            token: replies.live(job.id, job.state, admitted=one.admitted)
+            for token, one in known.items()
+            if (job := jobs[one.native_id]).code != 404 and job.state != replies.GONE
+        }
+        due = [h for h in handles if h.token in seen and seen[h.token].stage is Stage.ENDED]
+        await self._read_verdicts([(h, known[h.token]) for h in due if not known[h.token].verdict])
+        seen |= {h.token: known[h.token].verdict or replace(seen[h.token], stage=Stage.ENDING) for h in due}
+        stages = [one.stage for one in seen.values()]
+        self._own_jobs = Capacity(
+            queued_jobs=stages.count(Stage.WAITING), running_jobs=stages.count(Stage.RUNNING)
+        )
+        return {handle.token: seen.get(handle.token) or absent(handle) for handle in handles}
+
+    async def capacity(self) -> Capacity:
+        site = await self._site("capacity")
+        if (total := site.count("TotalSlots")) is None:
+            return self._own_jobs
+        used = sum(site.count(f"SlotsUsedBy{kind}Jobs") or 0 for kind in ("Grid", "Local"))
+        return self._own_jobs.but(total_cpus=total, free_cpus=max(0, total - used))
+
+    async def admit(self, handles: Sequence[Handle]) -> None:
+        for _, known in self._recorded(handles):
+            known.admitted = await self.sessions.put("admit", known.native_id, xrsl.GATE, b"1")
+
+    async def stop(self, handles: Sequence[Handle], *, even_if_started: bool) -> set[str]:
+        sealed, ids = {handle.token for handle in handles if not handle.instance}, []
+        for handle, known in self._recorded(handles):
+            if even_if_started or await self._take_back(handle, known):
+                ids.append(known.native_id)
+        await self.sessions.act("cancel", "kill", ids)
+        return sealed
+
+    async def last_words(self, handle: Handle) -> tuple[list[str], list[str]]:
+        offsets = defaultdict[str, int](lambda: -_TAIL_BYTES)
+        pieces = await self.sessions.logs(handle.folder or "", handle.token, offsets, _TAIL_BYTES)
+        masks = (
+            await self._text(handle, self._known[handle.token], "masks")
+            if handle.token in self._known
+            else ""
+        )
+        return [piece.data.decode(errors="replace") for piece in pieces.values()], masks.splitlines()
+
+    async def remove(self, folders: Sequence[str]) -> dict[str, str]:
+        """A twin that waits at its gate is killed too."""
+        ids = await self.sessions.of(*folders)
+        states = await self.sessions.act("clean", "status", ids)
+        await self.sessions.act(
+            "clean", "kill", (one for one in ids if states[one].state in replies.BEFORE_QUEUE)
+        )
+        await self.sessions.act("clean", "clean", ids)
+        return {}
+
+    async def _submit(self, launch: Launch) -> Observation | Setback:
+        text, headers = xrsl.description(launch).encode(), {"Content-Type": "application/rsl"}
+        response = await self._ask("submit", "POST", f"{API}/jobs?action=new", text, headers=headers)
+        if _FULL in response.phrase:
+            return Deferred(Reason.THROTTLED, f"ARC takes no more jobs for now: {_FULL}")
+        job, *_ = [*response.read_as(replies.Jobs).job, replies.Job()]
+        if job.code != 201 or not job.id:
+            if any(words in job.reason.lower() for words in _REFUSALS):
+                return Refused(Reason.REJECTED, f"ARC refused the job: {job.reason}")
+            return Unclear(job.reason or "ARC gave no reason", passing=False)
+        self.sessions.names[job.id] = xrsl.Name.of(launch)
+        limit = math.ceil(launch.plan.time_limit or 0)
+        script = bundle.script(self._traits, launch, root='"$PWD"', time_limit=limit, keeps_masks=True)
+        if not await self.sessions.put("upload", job.id, xrsl.SCRIPT, script.encode()):
+            return Unclear("ARC did not take the job's script", passing=False)
+        self._known.setdefault(launch.handle.token, _Known(job.id))
+        return replies.live(job.id, job.state, admitted=False)
+
+    async def _site(self, call: str) -> replies.Site:
+        return (await self._ask(call, "GET", f"{API}/info")).read_as(replies.Site)
+
+    async def _identify(self, handles: Sequence[Handle]) -> dict[str, _Known]:
+        """A job that is not recorded is never adopted, since its script may not have arrived."""
+        tokens = {handle.token for handle in handles}
+        for token in self._polled - tokens:
+            self._known.pop(token, None)
+        self._polled, known = tokens, self._known
+        sought = {
+            h.instance: h
+            for h in handles
+            if h.instance and not (h.token in known and is_recorded(h, known[h.token].native_id))
+        }
+        ids = [handle.native_id for handle in sought.values() if handle.native_id]
+        if not all(handle.native_id and is_recorded(handle, handle.native_id) for handle in sought.values()):
+            ids += await self.sessions.all()
+        for handle in sought.values():
+            known.pop(handle.token, None)
+        for one in ids:
+            name, wanted = self.sessions.names.get(one), sought.get(instance_of(one))
+            if wanted and (name is None or name.token == wanted.token):
+                known[wanted.token] = _Known(one)
+        return {token: known[token] for token in tokens if token in known}
+
+    def _recorded(self, handles: Sequence[Handle]) -> list[tuple[Handle, _Known]]:
+        pairs = ((handle, self._known.get(handle.token)) for handle in handles)
+        return [(handle, known) for handle, known in pairs if known and is_recorded(handle, known.native_id)]
+
+    async def _take_back(self, handle: Handle, known: _Known) -> bool:
+        """A job takes its claim and then looks for a tombstone. This does the same the other way round."""
+        native_id = known.native_id
+        if not self.takes_back:
+            return not known.admitted and await self.sessions.size(native_id, xrsl.GATE) is None
+        if not await self.sessions.put("cancel", native_id, _tombstone(handle), b"1"):
+            return False
+        return await self.sessions.size(native_id, _path(handle, "claim")) is None
+
+    async def _read_verdicts(self, ended: list[tuple[Handle, _Known]]) -> None:
+        """Each is read once. The others of a crowd wait for the next poll."""
+        ended = ended[: 4 * SUBMISSIONS_PER_CALL]
+        jobs = await self.sessions.act("details", "info", (known.native_id for _, known in ended))
+        for handle, known in ended:
+            activity = jobs[known.native_id].activity
+            if activity and activity.name and replies.STAGES.get(activity.state) is Stage.ENDED:
+                known.verdict = await self._with_record(
+                    handle, known, replies.ended(known.native_id, activity)
+                )
+
+    async def _with_record(self, handle: Handle, known: _Known, seen: Observation) -> Observation:
+        if seen.claim is Claim.SEALED:
+            return seen
+        text = await self._text(handle, known, "exit")
+        if "\noutputs Node\n" in text:
+            text += await self._text(handle, known, "staged-outputs")
+        if record := parse_record(text, xrsl.JOB_ID):
+            return replace(seen, record=record)
+        sealed = (
+            self.takes_back
+            and await self.sessions.size(known.native_id, _tombstone(handle)) is not None
+            and await self.sessions.size(known.native_id, _path(handle, "claim")) is None
+        )
+        return replace(seen, claim=Claim.SEALED) if sealed else seen
+
+    async def _text(self, handle: Handle, known: _Known, name: str) -> str:
+        piece = await self.sessions.piece(known.native_id, _path(handle, name), 0, _RECORD_BYTES)
+        return piece.data.decode(errors="replace") if piece else ""
+
+
+def _path(handle: Handle, name: str) -> str:
+    return f"{bundle.inside_root(handle.folder or '', handle.token)}/{name}"
+
+
+def _tombstone(handle: Handle) -> str:
+    return JobFolder(handle.folder or "").tombstone.removeprefix(f"{_ROOT}/")

@@ -1,0 +1,153 @@
+"""A job definition, which many jobs share, and a job's own request."""
+
+import hashlib
+import json
+import math
+from shlex import join, quote
+
+from jobferry.api import units
+from jobferry.api.backend import BackendSpec
+from jobferry.api.status import Reason
+from jobferry.backends.contract import Handle, Launch
+from jobferry.backends.plan import Plan
+from jobferry.backends.script import unix_lines
+from jobferry.errors import Refusal
+from jobferry.kube import Object
+
+UNSUPPORTED = frozenset(
+    {
+        *("pod", "account", "nativeArgs", "inputs", "outputs", "stdin", "stdout", "stderr"),
+        *("timeLimitWarning", "resources.gpuModel", "resources.disk", "resources.nodes"),
+        "resources.tasksPerNode",
+    }
+)
+# ECS takes 8,192 characters, and Batch adds variables of its own.
+MAX_OVERRIDES = 7500
+_SHORTEST_TIME = 60
+_USUAL_MEMORY = 2048
+
+
+def check(plan: Plan, backend: BackendSpec) -> None:
+    assert backend.awsbatch
+    spec, fargate = plan.job.spec, backend.awsbatch.platform == "FARGATE"
+    if not spec.image:
+        raise Refusal("AWS Batch needs spec.image, such as public.ecr.aws/docker/library/busybox:1.37")
+    if not plan.queue:
+        raise Refusal("AWS Batch needs spec.queue, or defaults.queue on the backend")
+    if fargate and spec.privileged:
+        raise Refusal(
+            "The job asks for privileged mode, which Fargate does not have", Reason.PRIVILEGED_DENIED
+        )
+    cannot = {
+        "variables from Secrets, which its console would show; read them with awsbatch.jobRoleArn": (
+            plan.material.secrets
+        ),
+        "a spec.timeLimit below 1m": plan.time_limit and plan.time_limit < _SHORTEST_TIME,
+        "spec.resources.gpu on Fargate": fargate and plan.resources.gpu,
+        "a prologue, an epilogue, spec.args or spec.workingDir without spec.command or spec.script": (
+            not (spec.command or plan.script)
+            and (backend.prologue or backend.epilogue or spec.args or spec.working_dir)
+        ),
+    }
+    if what := next((what for what, asked in cannot.items() if asked), None):
+        raise Refusal(f"A backend of type awsbatch cannot honour {what}", Reason.UNSUPPORTED)
+    row = max(plan.material.rows, key=lambda row: len(json.dumps(row)), default={})
+    overrides = _overrides(plan, backend, {**row, "JOBFERRY_INDEX": "1000000"})
+    if reserved := [one["name"] for one in overrides["environment"] if one["name"].startswith("AWS_BATCH")]:
+        raise Refusal(f"AWS Batch keeps the name {reserved[0]} for itself")
+    if len(json.dumps(overrides)) > MAX_OVERRIDES:
+        raise Refusal(f"AWS Batch takes {MAX_OVERRIDES} characters of command, script and variables in all")
+
+
+def job_name(token: str) -> str:
+    return token.replace(".", "_")
+
+
+def definition(plan: Plan, backend: BackendSpec) -> Object:
+    """It is named for its content, so jobs that differ only in command and size share it."""
+    settings = backend.awsbatch
+    assert settings
+    container = {
+        "image": plan.job.spec.image,
+        "resourceRequirements": [
+            {"type": "VCPU", "value": "1"},
+            {"type": "MEMORY", "value": str(_USUAL_MEMORY)},
+        ],
+        "privileged": plan.job.spec.privileged,
+        "jobRoleArn": settings.job_role_arn,
+        "executionRoleArn": settings.execution_role_arn,
+    }
+    content = {
+        "type": "container",
+        "platformCapabilities": [settings.platform],
+        "containerProperties": {name: value for name, value in container.items() if value},
+    }
+    digest = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:32]
+    return {"jobDefinitionName": f"jobferry-{digest}", **content}
+
+
+def is_same(stored: Object, wanted: Object) -> bool:
+    have, need = (one.get("containerProperties", {}) for one in (stored, wanted))
+    decisive = ("image", "privileged", "jobRoleArn", "executionRoleArn", "command", "volumes", "environment")
+    return all((have.get(name) or None) == need.get(name) for name in decisive)
+
+
+def submission(launch: Launch, backend: BackendSpec, definition_arn: str) -> Object:
+    plan, handle = launch.plan, launch.handle
+    own = {} if launch.index is None else plan.task_env(launch.index)
+    return {
+        "jobName": f"{job_name(handle.token)}-{_readable(handle)}",
+        "jobQueue": plan.queue,
+        "jobDefinition": definition_arn,
+        "containerOverrides": _overrides(plan, backend, own),
+        "retryStrategy": {"attempts": 1},
+        **(
+            {"timeout": {"attemptDurationSeconds": min(math.ceil(plan.time_limit), 2**31 - 1)}}
+            if plan.time_limit
+            else {}
+        ),
+    }
+
+
+def _readable(handle: Handle) -> str:
+    return handle.name.replace(".", "_")[:100]
+
+
+def _overrides(plan: Plan, backend: BackendSpec, task_env: dict[str, str]) -> Object:
+    assert backend.awsbatch
+    wanted, fargate = plan.resources, backend.awsbatch.platform == "FARGATE"
+    cpus = f"{units.amount(wanted.cpu).normalize():f}" if fargate and wanted.cpu else plan.cpus
+    sizes = {"VCPU": cpus or 1, "MEMORY": plan.memory_mb or _USUAL_MEMORY, "GPU": wanted.gpu}
+    usual = {"JOBFERRY_CPUS": "1", "JOBFERRY_MEMORY_MB": str(_USUAL_MEMORY)}
+    usual |= dict.fromkeys(("JOBFERRY_SCRATCH", "JOBFERRY_NODE_CACHE"), "/tmp")
+    env = usual | plan.env | plan.own_env() | task_env
+    return {
+        **(
+            {"command": ["/bin/sh", "-c", _shell_line(plan, backend)]}
+            if plan.job.spec.command or plan.script
+            else {}
+        ),
+        "environment": [{"name": name, "value": value} for name, value in env.items()],
+        "resourceRequirements": [{"type": kind, "value": str(size)} for kind, size in sizes.items() if size],
+    }
+
+
+def _shell_line(plan: Plan, backend: BackendSpec) -> str:
+    """Batch refuses an empty word, and replaces one that begins with Ref::, so all go as one."""
+    script, folder = "/tmp/jobferry-script", plan.working_dir
+    steps = [
+        *([f"printf %s {quote(plan.script.text)} >{script}"] if plan.script else []),
+        *([f"cd -- {quote(folder)}"] if folder else []),
+        *(
+            ["jf_here=$PWD", f"eval {quote(unix_lines(backend.prologue))}", 'cd "$jf_here"']
+            if backend.prologue
+            else []
+        ),
+        f"exec {join(plan.argv(script))}",
+    ]
+    # A prologue that calls `exit 0` must not pass for the command's success.
+    line = f"trap 'exit 255' EXIT; {' && '.join(steps)}"
+    if not backend.epilogue:
+        return line
+    epilogue = f"(eval {quote(unix_lines(backend.epilogue))})"
+    return f"({line}); export JOBFERRY_EXIT_CODE=$?; {epilogue}; exit $JOBFERRY_EXIT_CODE"

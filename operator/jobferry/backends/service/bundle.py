@@ -1,0 +1,72 @@
+"""An attempt's files as one script, which unpacks and runs them where the job starts."""
+
+import base64
+import secrets
+from importlib.resources import files
+from shlex import quote
+
+from jobferry.backends import attempt_files
+from jobferry.backends.contract import Launch
+from jobferry.backends.driver import JobTraits
+from jobferry.backends.script import unix_lines
+from jobferry.remote import job_files
+from jobferry.remote.layout import AttemptFolder, JobFolder
+
+_BODY = files(__package__).joinpath("bundle.sh").read_text(encoding="utf-8")
+_SAVE_ENV = f'cd "$0" && {job_files.save_login_env(winners=".*")}:\n'
+_NAMING_PATHS = (job_files.JOB_SCRIPT, "command", "epilogue", job_files.STAGING)
+
+
+def inside_root(folder: str, token: str = "") -> str:
+    """The path from the root to a job's folder, or to that of one of its attempts."""
+    job = JobFolder("/".join(folder.split("/")[-3:]))
+    return AttemptFolder(job, token).path if token else job.path
+
+
+def contents(traits: JobTraits, launch: Launch) -> dict[str, str | bytes]:
+    """Only the node knows where the root is, so the shell files take it from $jf_root."""
+    # With a space in it, the mark is always inside single quotes.
+    mark, handle = f"/{secrets.token_hex(8)} root", launch.handle
+    assert handle.folder
+    folder = AttemptFolder(JobFolder(f"{mark}/{inside_root(handle.folder)}"), handle.token)
+    setting = attempt_files.setting_for(traits, launch.plan, [launch], folder)
+    made = attempt_files.files(traits, launch.plan, setting, folder, hints="/dev/null")
+    made["setup"] = "\n".join([unix_lines(traits.spec.setup), "[ $? = 0 ] || exit", _SAVE_ENV])
+    return {
+        name: str(text).replace(mark, """'"$jf_root"'""") if name in _NAMING_PATHS else text
+        for name, text in made.items()
+    }
+
+
+def script(
+    traits: JobTraits,
+    launch: Launch,
+    *,
+    root: str,
+    report: str = ":",
+    time_limit: int = 0,
+    keeps_masks: bool = False,
+) -> str:
+    """`root` is a shell word. `report` is a shell line that passes on the record of a failure in $1.
+
+    Masks hold the values of Secrets, and are of use only where the operator can read a log.
+    """
+    handle, plan = launch.handle, launch.plan
+    assert handle.folder
+    own_work_dir = JobFolder(inside_root(handle.folder)).work_dir(plan.job.status.run or 1)
+    lines = [
+        "#!/bin/sh",
+        '[ "$HOME" ] || HOME=$(getent passwd "$(id -u)" | cut -d: -f6)',
+        f"export HOME jf_root={root}",
+        f'jf_files="$jf_root"/{quote(inside_root(handle.folder, handle.token))}',
+        f'jf_id="{traits.job_id}" jf_time_limit={time_limit or ""}',
+        "jf_work_dir=" + ("" if plan.working_dir else f'"$jf_root"/{quote(own_work_dir)}'),
+        f"jf_report() {{ {report}; }}",
+        "jf_unpack() {",
+    ]
+    for name, text in contents(traits, launch).items():
+        if name == job_files.MASKS and not keeps_masks:
+            continue
+        encoded = base64.encodebytes(text.encode() if isinstance(text, str) else text).decode()
+        lines.append(f"base64 -d >{quote(name)} <<'.' || return\n{encoded}.")
+    return "\n".join([*lines, "}", _BODY])

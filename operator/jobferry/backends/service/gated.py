@@ -1,0 +1,65 @@
+"""A service over HTTP whose jobs are submitted so that they cannot start.
+
+The status records one of them, and only that one is let through. So a repeated submission is harmless.
+"""
+
+import hashlib
+import json
+from abc import abstractmethod
+from collections.abc import Mapping
+
+from jobferry.api.backend import BatchBackend
+from jobferry.backends.contract import Handle, Services
+from jobferry.backends.service.backend import Service
+from jobferry.lifecycle.evidence import Claim, Observation, Stage
+from jobferry.remote.http import MAX_REPLY, Endpoint, Response
+
+
+def instance_of(native_id: str) -> str:
+    """As short as what an array keeps of each task."""
+    return hashlib.sha256(native_id.encode()).hexdigest()[:8]
+
+
+def is_recorded(handle: Handle, native_id: str) -> bool:
+    return handle.instance == instance_of(native_id)
+
+
+def absent(handle: Handle) -> Observation:
+    """A recorded job may have run, for all that can be known."""
+    return Observation(stage=Stage.ABSENT, claim=Claim.HELD if handle.instance else Claim.FREE)
+
+
+class Gated(Service):
+    def __init__(self, resource: BatchBackend, services: Services) -> None:
+        super().__init__(resource, services)
+        assert self.spec.http
+        self._url = self.spec.http.url.rstrip("/")
+        allowed = services.allowed_hosts if resource.metadata.namespace else None
+        self._endpoint = Endpoint(self.spec.http, services.read_secret, allowed, self._token_headers)
+
+    @abstractmethod
+    def _token_headers(self, token: str) -> Mapping[str, str]: ...
+
+    async def credentials_changed(self) -> bool:
+        return await self._endpoint.changed()
+
+    async def _ask(
+        self,
+        call: str,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        headers: Mapping[str, str] | None = None,
+        limit: int = MAX_REPLY,
+    ) -> Response:
+        """`call` names it in the metrics. A body that is not bytes goes as JSON."""
+        if not isinstance(body, bytes | None):
+            body, headers = (
+                json.dumps(body, ensure_ascii=False).encode(),
+                {"Content-Type": "application/json"},
+            )
+        with self._meter.timing(call):
+            response = await self._endpoint.request(method, path, body, headers=headers, limit=limit)
+        self._meter.called(call)
+        return response

@@ -1,0 +1,173 @@
+"""slurmrestd's answers, in the forms of the API versions 0.0.38 to 0.0.45."""
+
+import re
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import AliasChoices, AliasPath, BaseModel, BeforeValidator, Field
+
+from jobferry.backends.service.gated import instance_of
+from jobferry.backends.slurm import states
+from jobferry.lifecycle.evidence import Claim, Observation, Record, Stage
+from jobferry.remote.records import parse_record
+
+OLDEST, NEWEST = 38, 45
+GATE = 4_000_000_000
+"""A start time that never comes."""
+_NO_NODES = ("", "None assigned")
+# In the order in which squeue prefers them to the state that they qualify.
+_FLAGS = (
+    *("COMPLETING", "STAGE_OUT", "CONFIGURING", "RESIZING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD"),
+    *("SPECIAL_EXIT", "STOPPED", "REVOKED", "RESV_DEL_HOLD", "SIGNALING"),
+)
+
+
+def _number(value: Any) -> Any:
+    """Later versions wrap a number, to say whether it is set."""
+    return (value.get("set", True) and value.get("number")) or 0 if isinstance(value, dict) else value or 0
+
+
+def _wait_status(value: Any) -> Any:
+    if not (isinstance(value, dict) and "status" in value):
+        return _number(value)
+    signal = value.get("signal")
+    code, number = _number(value.get("return_code")), _number(isinstance(signal, dict) and signal.get("id"))
+    return number or (code * 256 if isinstance(code, int) else None)
+
+
+def _state(value: Any) -> Any:
+    if not (isinstance(value, list) and value):
+        return value
+    return next((flag for flag in _FLAGS if flag in value), value[0])
+
+
+Number = Annotated[int, BeforeValidator(_number), Field(ge=0)]
+Words = Annotated[str, BeforeValidator(lambda value: value or "")]
+State = Annotated[str, BeforeValidator(_state)]
+
+
+class Error(BaseModel):
+    error: Words = ""
+    description: Words = ""
+
+
+class Reply(BaseModel):
+    meta: dict[str, Any]
+    errors: list[Error] = []
+
+    @property
+    def words(self) -> str:
+        said = (text for error in self.errors for text in (error.error, error.description))
+        return ": ".join(dict.fromkeys(filter(None, said))) or (
+            "an error without words" if self.errors else ""
+        )
+
+
+class Paths(BaseModel):
+    paths: dict[str, Any]
+
+    def versions(self, plugin: str) -> set[int]:
+        found = (re.match(rf"/{plugin}/v0\.0\.([0-9]{{1,3}})/jobs", path) for path in self.paths)
+        return {int(match[1]) for match in found if match}
+
+
+class Ping(Reply):
+    release: Words = Field(
+        default="",
+        validation_alias=AliasChoices(
+            AliasPath("meta", "slurm", "release"), AliasPath("meta", "Slurm", "release")
+        ),
+    )
+
+
+class Submitted(Reply):
+    job_id: Number = 0
+
+
+class Job(BaseModel):
+    job_id: Number
+    name: Words
+    user_name: Words = ""
+    job_state: State
+    state_reason: Words = ""
+    nodes: Words = ""
+    comment: Words = ""
+    exit_code: Annotated[int, BeforeValidator(_wait_status)] = 0
+    eligible_time: Number = 0
+    start_time: Number = 0
+    end_time: Number = 0
+
+    @property
+    def is_gated(self) -> bool:
+        return self.eligible_time >= GATE
+
+    def observation(self) -> Observation:
+        native_id, gated = str(self.job_id), self.is_gated
+        seen = states.observation(
+            native_id,
+            self.job_state,
+            why="" if gated else self.state_reason,
+            nodes=self.nodes,
+            code=self.exit_code >> 8 & 255,
+            signal=self.exit_code & 127,
+        )
+        seen = replace(seen, instance=instance_of(native_id))
+        if seen.stage is Stage.WAITING:
+            return replace(seen, gated=gated)
+        if seen.stage is Stage.ENDED and self._never_started():
+            return replace(seen, claim=Claim.SEALED, lapsed=gated)
+        return replace(
+            seen, claim=Claim.HELD, record=self._record(seen) if seen.stage is Stage.ENDED else None
+        )
+
+    def _never_started(self) -> bool:
+        return self.nodes in _NO_NODES and self.job_state in ("CANCELLED", "DEADLINE") and not self.comment
+
+    def _record(self, seen: Observation) -> Record | None:
+        """A job that fails leaves its record in the comment. Its script exits with 0 only on a success."""
+        if record := parse_record(f"{self.comment.replace('|', chr(10))}\n", str(self.job_id)):
+            return record
+        if not (self.job_state == "COMPLETED" or (self.job_state == "FAILED" and seen.exit_code)):
+            return None
+        started, finished = (
+            datetime.fromtimestamp(time, UTC) if 0 < time < GATE else None
+            for time in (self.start_time, self.end_time)
+        )
+        return Record(exit_code=seen.exit_code or 0, signal=seen.signal, started=started, finished=finished)
+
+
+class PastJob(Job):
+    """Some versions get its exit code wrong, so none is read."""
+
+    user_name: Words = Field(default="", validation_alias="user")
+    job_state: State = Field(validation_alias=AliasPath("state", "current"))
+    comment: Words = Field(default="", validation_alias=AliasPath("comment", "job"))
+    exit_code: int = Field(default=0, validation_alias="unread")
+    start_time: Number = Field(default=0, validation_alias=AliasPath("time", "start"))
+    end_time: Number = Field(default=0, validation_alias=AliasPath("time", "end"))
+
+
+class Jobs(Reply):
+    jobs: list[Job] | None = None
+
+
+class PastJobs(Reply):
+    jobs: list[PastJob] | None = None
+
+
+class Node(BaseModel):
+    cpus: Number
+    alloc_cpus: Number = 0
+    state: str | list[str] = ""
+    state_flags: list[str] = []
+
+    @property
+    def is_up(self) -> bool:
+        return not re.search(
+            "down|drain|fail|not_responding|future", f"{self.state} {self.state_flags}".lower()
+        )
+
+
+class Nodes(Reply):
+    nodes: list[Node] = []

@@ -1,0 +1,65 @@
+import contextlib
+import http.client
+from pathlib import Path
+from shlex import quote
+
+from tests.servers.slurmrestd import SlurmWithRest
+from tests.targets.service import ServiceTarget
+
+
+class SlurmRestTarget(ServiceTarget):
+    type = "slurmrest"
+    submission, listing = "job/submit", "GET /slurm/.*/jobs"
+    refused = ({"queue": "nowhere"}, "Invalid partition name specified")
+
+    @classmethod
+    @contextlib.contextmanager
+    def start(cls, servers, accounting=False, extra_conf="MessageTimeout=3"):
+        with SlurmWithRest(servers.directory, accounting=accounting, extra_conf=extra_conf) as slurm:
+            target = cls()
+            target.servers, target.slurm, target.scheduler = servers, slurm, slurm.daemon("slurmctld")
+            target.front = target.new_front()
+            yield target
+
+    def connect(self):
+        return http.client.HTTPConnection("127.0.0.1", self.slurm.port, timeout=90)
+
+    def settings(self, front):
+        front = front or self.front
+        return {"url": front.url, "caBundle": front.ca_bundle, "user": self.slurm.account.user}
+
+    def credentials(self):
+        return {"token": self.slurm.token()}
+
+    def backend(self, namespace, name="site", setup="", **spec):
+        """The sandbox's scontrol is on no usual PATH."""
+        exports = " ".join(f"{name}={quote(value)}" for name, value in self.slurm.env.items())
+        return super().backend(namespace, name, setup=f"export {exports}\n{setup}", **spec)
+
+    def hide(self, job_status, answer):
+        answer.body = answer.body.replace(job_status["attempt"]["token"].encode(), b"someone-elses0")
+        return answer
+
+    def folder_of(self, job_status):
+        folder = (job_status.get("array") or job_status["attempt"])["placement"]["folder"]
+        return Path(folder.replace("~", str(self.slurm.account.home)))
+
+    def output(self, job):
+        file = self.folder_of(status := job.status) / status["attempt"]["token"] / "stdout"
+        return file.read_bytes().decode() if file.exists() else ""
+
+    def outputs(self, job):
+        files = self.folder_of(job.status).rglob("stdout")
+        return sorted(line for file in files for line in file.read_text().splitlines())
+
+    def is_live(self, job_status):
+        return job_status["nativeId"] in self.slurm.run("squeue", "-h", "-o", "%i").stdout.split()
+
+    def cancel(self, job_status):
+        self.slurm.run("scancel", job_status["nativeId"])
+
+    def release(self, job_status):
+        self.slurm.run("scontrol", "release", job_status["nativeId"])
+
+
+TARGET = SlurmRestTarget
