@@ -6,6 +6,7 @@ from jobferry.backends.planning import make_plan
 from jobferry.backends.script import Script
 from jobferry.backends.slurm import Slurm
 from jobferry.errors import Refusal
+from jobferry.remote.shell import Reply
 from tests.unit.builders import backend_spec, job
 
 ALWAYS = ["sbatch", "--parsable", "--no-requeue", "--job-name=name", "--output=scheduler.%j.out"]
@@ -219,3 +220,13 @@ def test_a_script_is_run_by_its_first_line(saved, interpreter):
 def test_a_jobs_variables_follow_the_backends():
     defaults = {"env": [{"name": "A", "value": "site"}, {"name": "B", "value": "site"}]}
     assert plan({"env": [{"name": "A"}]}, {"defaults": defaults}).env == {"A": "", "B": "site"}
+
+
+@pytest.mark.parametrize(
+    ("reply", "local"),
+    [(Reply(0, ""), True), (Reply(0, "Federation: north\n"), False), (Reply(127, ""), False)],
+)
+def test_squeue_leaves_out_siblings_only_where_there_are_none(reply, local):
+    driver = Slurm(backend_spec())
+    driver.parse_probe({"version": Reply(0, "slurm 22.05.8"), "federation": reply})
+    assert ("--local" in driver.listing_steps()["squeue"]) == local

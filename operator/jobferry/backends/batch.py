@@ -51,7 +51,7 @@ class BatchSystem(Backend):
         )
         self._submitter = Submitter(driver, self._site, services.meter)
         self.reader = Reader(self._shell)
-        self._live_ids: dict[str, set[str]] = {}
+        self._live_ids: dict[str, tuple[str, ...]] = {}
         """By token, from the latest listing and receipts. Ids are reused, so only these are cancelled."""
         self._strays: dict[str, float] = {}
         """By id: when a job that lingers and is not followed was first listed."""
@@ -85,7 +85,7 @@ class BatchSystem(Backend):
         answers = await self._submitter.submit(launches)
         for token, answer in answers.items():
             if isinstance(answer, Observation) and answer.native_id:
-                self._live_ids.setdefault(token, set()).add(answer.native_id)
+                self._live_ids[token] = (*self._live_ids.get(token, ()), answer.native_id)
         return answers
 
     def preview(self, launches: Sequence[Launch]) -> Submission:
@@ -93,9 +93,10 @@ class BatchSystem(Backend):
 
     async def observe(self, handles: Sequence[Handle]) -> dict[str, Observation]:
         listed = _by_token(await self._list({handle.token for handle in handles}))
-        self._note_live_ids(listed, handles)
         seen = {h.token: listed[h.token][0].observation for h in handles if is_plain(h, listed[h.token])}
         rest = [handle for handle in handles if handle.token not in seen]
+        self._live_ids.update((token, (plain.native_id or "",)) for token, plain in seen.items())
+        self._note_live_ids(listed, rest)
 
         traces = await self._site.read([folder_of(handle) for handle in rest])
         history, has_history = await self._history(rest, listed, traces)
@@ -175,7 +176,7 @@ class BatchSystem(Backend):
             await self._sweep(one for one in listing.entries if one.lingers and one.token not in tokens)
         entries = [entry for entry in listing.entries if entry.token in tokens]
         unreadable = {entry.token: entry for entry in listing.entries if entry.token not in tokens}
-        for token in tokens - {entry.token for entry in entries}:
+        for token in tokens - {entry.token for entry in entries} if unreadable else ():
             if stand_in := unreadable.get(token.partition(".")[0]):
                 entries.append(replace(stand_in, token=token))
         steps = self._driver.detail_steps(entries) if entries else {}
@@ -215,7 +216,7 @@ class BatchSystem(Backend):
             )
             self._live_ids.pop(handle.token, None)
             if ids := {seen.native_id for seen in live if seen.native_id}:
-                self._live_ids[handle.token] = ids
+                self._live_ids[handle.token] = tuple(ids)
 
     @staticmethod
     def _useless_ids(entries: list[Entry], traces: Traces) -> list[str]:
@@ -231,7 +232,7 @@ class BatchSystem(Backend):
 
     async def _cancel(self, native_ids: Iterable[str]) -> None:
         """The reply is not read: only a later listing shows that a job has gone."""
-        ids = iter(sorted(native_ids))
+        ids = iter(sorted(set(native_ids)))
         while chunk := list(itertools.islice(ids, _IDS_PER_CANCEL)):
             await self._ask("cancel", {"cancel": self._driver.cancel_command(chunk)})
 

@@ -43,9 +43,8 @@ class Followed:
     @property
     def sought(self) -> Handle:
         """With the id that has been seen, since the status of an array keeps none."""
-        seen = self.evidence.observation
-        is_task = "." in self.handle.token
-        return replace(self.handle, native_id=seen.native_id) if seen and is_task else self.handle
+        seen = self.evidence.observation if "." in self.handle.token else None
+        return replace(self.handle, native_id=seen.native_id) if seen else self.handle
 
     @property
     def is_in_scheduler(self) -> bool:
@@ -96,7 +95,8 @@ class Followed:
     def is_unmoved(self, seen: Observation) -> bool:
         """Whether a poll that shows this changes nothing, as holds for most jobs at most polls."""
         wishes = self.asked or self.urgent_poll is not None or self.welcome_poll is not None
-        return not wishes and seen == self.evidence.observation and not self.evidence.time_matters
+        known = self.evidence.observation
+        return not wishes and (seen is known or seen == known) and not self.evidence.time_matters
 
     def can_wait_for_its_reason(self, seen: Observation, now: float) -> bool:
         known = self.evidence.observation

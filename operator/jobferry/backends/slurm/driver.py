@@ -8,6 +8,7 @@ from shlex import join, quote
 from typing import ClassVar
 
 from jobferry.api import units
+from jobferry.api.backend import BackendSpec
 from jobferry.backends.abilities import Abilities
 from jobferry.backends.contract import Handle, Report
 from jobferry.backends.driver import (
@@ -109,10 +110,19 @@ class Slurm(Driver):
         ),
     }
 
+    def __init__(self, spec: BackendSpec) -> None:
+        super().__init__(spec)
+        self._stands_alone = False
+        """It is in no federation, which squeue would otherwise ask about each time."""
+        self._rows: dict[str, Entry | None] = {}
+        """The latest listing by line, since most of the next will be the same."""
+
     def probe_steps(self) -> Steps:
-        return {"version": "sbatch --version"}
+        return {"version": "sbatch --version", "federation": "scontrol show federation"}
 
     def parse_probe(self, replies: Replies) -> Report:
+        federation = replies.get("federation")
+        self._stands_alone = bool(federation and federation.status == 0 and not federation.out.strip())
         version = re.search(
             r"^slurm\S* (\d[\w.-]{0,30})", self.answer(replies["version"], "sbatch"), re.MULTILINE
         )
@@ -151,14 +161,17 @@ class Slurm(Driver):
 
     def listing_steps(self) -> Steps:
         # By user, since a list of ids makes squeue fetch every job of the cluster.
-        return {"squeue": f"squeue --all -r -u \"$(id -u)\" -t all -O '{_SQUEUE_FIELDS}'"}
+        local = " --local" if self._stands_alone else ""
+        return {"squeue": f"squeue --all{local} -r -u \"$(id -u)\" -t all -O '{_SQUEUE_FIELDS}'"}
 
     def parse_listing(self, replies: Replies) -> Listing:
         output = self.answer(replies["squeue"], "squeue")
         lines = [line.strip() for line in output.splitlines()]
         if _SQUEUE_HEADER not in lines:
             raise unreadable("squeue", output)
-        return Listing.of(map(_queue_entry, lines))
+        known = self._rows
+        self._rows = {line: known.get(line) or _queue_entry(line) for line in lines}
+        return Listing.of(map(self._rows.get, lines))
 
     def history_steps(self, missing: Sequence[Handle]) -> Steps:
         ids = [
