@@ -1009,7 +1009,7 @@ spec:
                     description: Whether the spec asks for privileged mode.
                     type: boolean
                   granted:
-                    description: Whether the pod, as the API server stored it, is privileged.
+                    description: Whether the container, as Kubernetes or AWS stored it, is privileged.
                     type: boolean
                   message:
                     description: Why, where either is true.
@@ -1018,6 +1018,14 @@ spec:
               backend:
                 description: The backend's name, or `pod` for a pod that runs without one.
                 type: string
+              overflowedFrom:
+                description: The members of its pool that it has left, or is leaving, since it waited too long there.
+                items:
+                  type: string
+                type: array
+              simulated:
+                description: True if a backend of type simulated made this status up, and so nothing ran.
+                type: boolean
               nativeId:
                 description: The scheduler's id for the job, or the pod's name.
                 type: string
@@ -1235,7 +1243,7 @@ spec:
                     description: The attempt is being ended, even if it has started.
                     type: boolean
                   instance:
-                    description: The UID of the one pod that may start.
+                    description: 'The one job that may start: a pod''s UID, or a digest of a service''s id.'
                     type: string
                   timeLimit:
                     description: The time limit that was asked for, in seconds.
@@ -1564,6 +1572,11 @@ spec:
                 - htcondor
                 - shell
                 - pod
+                - slurmrest
+                - arc
+                - awsbatch
+                - simulated
+                - pool
               ssh:
                 description: How to reach the login node. Without it, commands run beside the operator.
                 properties:
@@ -1921,7 +1934,7 @@ spec:
                     type: array
                 type: object
               allowPrivileged:
-                description: Let jobs run privileged. Only on a ClusterBatchBackend of type pod.
+                description: Let jobs run privileged. Only on a ClusterBatchBackend of type pod or awsbatch.
                 type: boolean
               pollInterval:
                 description: The time between two listings of the queue. By default, 30s.
@@ -1948,6 +1961,11 @@ spec:
               pod:
                 description: Settings of type pod.
                 properties:
+                  image:
+                    description: The image of jobs that name none, such as those that overflow from a batch system.
+                    maxLength: 4096
+                    pattern: ^[^\x00\r\n]*$|$ - one line with no NUL, such as hello
+                    type: string
                   gpuResource:
                     description: The extended resource that `resources.gpu` asks for. By default, nvidia.com/gpu.
                     maxLength: 4096
@@ -2210,10 +2228,218 @@ spec:
                       rule: 'type(self) == int ? self >= 1000000 : self.matches(''^[0-9.]{1,19}([KMGTP]i|[kMGTP]|[eE]1?[0-9])?$'')
                         && isQuantity(self) && !quantity(self).isLessThan(quantity(''1M''))'
                 type: object
+              slurmrest:
+                description: Settings of type slurmrest.
+                properties:
+                  url:
+                    description: The service's address. Only a ClusterBatchBackend may use plain http.
+                    maxLength: 2048
+                    pattern: ^https?://([-\w.]+|\[[0-9a-fA-F:.]+\])(:[0-9]{1,5})?(/[-\w.~/]*)?$|$ - an address such
+                      as https://hpc.example.org:6820
+                    type: string
+                  secretName:
+                    description: A Secret with a `token`, with `tls.crt` and `tls.key`, or with all three. For a
+                      ClusterBatchBackend, in the operator's namespace.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$|$ - a name such as my-data
+                    type: string
+                  caBundle:
+                    description: The certificates, in PEM, of the only authorities to trust. By default, those of
+                      the system.
+                    maxLength: 131071
+                    pattern: ^[^\x00]*$|$ - any text without a NUL, such as hello
+                    type: string
+                  user:
+                    description: The account that the token is for.
+                    maxLength: 256
+                    pattern: ^\w[-\w.@]*$|$ - a name such as alice
+                    type: string
+                required:
+                - url
+                - secretName
+                - user
+                type: object
+              arc:
+                description: Settings of type arc.
+                properties:
+                  url:
+                    description: The service's address. Only a ClusterBatchBackend may use plain http.
+                    maxLength: 2048
+                    pattern: ^https?://([-\w.]+|\[[0-9a-fA-F:.]+\])(:[0-9]{1,5})?(/[-\w.~/]*)?$|$ - an address such
+                      as https://hpc.example.org:6820
+                    type: string
+                  secretName:
+                    description: A Secret with a `token`, with `tls.crt` and `tls.key`, or with all three. For a
+                      ClusterBatchBackend, in the operator's namespace.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$|$ - a name such as my-data
+                    type: string
+                  caBundle:
+                    description: The certificates, in PEM, of the only authorities to trust. By default, those of
+                      the system.
+                    maxLength: 131071
+                    pattern: ^[^\x00]*$|$ - any text without a NUL, such as hello
+                    type: string
+                  sharedSessionDir:
+                    description: Jobs run in the compute element's own session folder, and not in a copy on the
+                      node. Only then can a queued job be taken back.
+                    type: boolean
+                required:
+                - url
+                - secretName
+                type: object
+              awsbatch:
+                description: Settings of type awsbatch.
+                properties:
+                  region:
+                    description: The AWS region.
+                    maxLength: 32
+                    pattern: ^[a-z]+(-[a-z0-9]+)+$|$ - a region such as eu-west-1
+                    type: string
+                  secretName:
+                    description: A Secret with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and perhaps AWS_SESSION_TOKEN.
+                      Without one, a ClusterBatchBackend uses the operator's own identity.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$|$ - a name such as my-data
+                    type: string
+                  endpoint:
+                    description: The address of both Batch and CloudWatch Logs, where it is not the region's.
+                    maxLength: 2048
+                    pattern: ^https?://([-\w.]+|\[[0-9a-fA-F:.]+\])(:[0-9]{1,5})?(/[-\w.~/]*)?$|$ - an address such
+                      as https://hpc.example.org:6820
+                    type: string
+                  platform:
+                    description: 'What the job queues run on: EC2 (the default) or FARGATE.'
+                    enum:
+                    - EC2
+                    - FARGATE
+                    type: string
+                  jobRoleArn:
+                    description: The IAM role that jobs have.
+                    maxLength: 256
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be one word with no leading dash, such as main
+                      rule: self.matches(r'^([^-\s\x00][^\s\x00]*)?$')
+                  executionRoleArn:
+                    description: The IAM role that pulls images and writes logs. Fargate needs one.
+                    maxLength: 256
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be one word with no leading dash, such as main
+                      rule: self.matches(r'^([^-\s\x00][^\s\x00]*)?$')
+                required:
+                - region
+                type: object
+              simulated:
+                description: Settings of type simulated.
+                properties:
+                  queueTime:
+                    description: How long a job is Queued. By default, 2s.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration above zero, such as 90s, 1h30m or 2d
+                      rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h|d))+$') && self.matches('[1-9]')
+                  runTime:
+                    description: How long it is Running. By default, 5s.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration above zero, such as 90s, 1h30m or 2d
+                      rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h|d))+$') && self.matches('[1-9]')
+                  outcomes:
+                    description: The first that applies decides how an attempt ends. Without one, it succeeds.
+                    items:
+                      properties:
+                        names:
+                          description: The jobs that it is for, as a pattern such as align-*. By default, all.
+                          maxLength: 4096
+                          pattern: ^[^\x00\r\n]*$|$ - one line with no NUL, such as hello
+                          type: string
+                        percent:
+                          description: The share of their attempts. By default, 100.
+                          maximum: 100
+                          minimum: 0
+                          type: integer
+                        reason:
+                          description: How they end.
+                          enum:
+                          - Completed
+                          - Error
+                          - OOMKilled
+                          - DeadlineExceeded
+                          - Cancelled
+                          - Preempted
+                          - NodeLost
+                          type: string
+                        exitCode:
+                          description: By default 1 for Error, 137 for OOMKilled, and 143 for the other failures.
+                          maximum: 255
+                          minimum: 1
+                          type: integer
+                      required:
+                      - reason
+                      type: object
+                      x-kubernetes-validations:
+                      - message: 'a job that is Completed has the exit code 0; use reason: Error'
+                        rule: '!has(self.exitCode) || self.reason != ''Completed'''
+                    maxItems: 64
+                    type: array
+                type: object
+              pool:
+                description: Settings of type pool.
+                properties:
+                  members:
+                    description: The names of backends, the preferred one first.
+                    items:
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$|$ - a name such as my-data
+                      type: string
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                  overflowAfter:
+                    description: A job that is still queued after this long moves on to a later member. By default,
+                      it stays.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration above zero, such as 90s, 1h30m or 2d
+                      rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h|d))+$') && self.matches('[1-9]')
+                required:
+                - members
+                type: object
             required:
             - type
             type: object
             x-kubernetes-validations:
+            - fieldPath: .slurmrest
+              message: 'is needed, such as slurmrest: {url: https://hpc.example.org:6820, user: alice, secretName:
+                token}'
+              rule: self.type != 'slurmrest' || has(self.slurmrest)
+            - fieldPath: .arc
+              message: 'is needed, such as arc: {url: https://ce.example.org/arex, secretName: grid}'
+              rule: self.type != 'arc' || has(self.arc)
+            - fieldPath: .awsbatch
+              message: 'is needed, such as awsbatch: {region: eu-west-1, secretName: aws}'
+              rule: self.type != 'awsbatch' || has(self.awsbatch)
+            - fieldPath: .pool
+              message: 'is needed, such as pool: {members: [hpc, pods]}'
+              rule: self.type != 'pool' || has(self.pool)
+            - message: 'type: slurmrest takes none of ssh, stageOn'
+              rule: self.type != 'slurmrest' || !(has(self.ssh) || has(self.stageOn))
+            - message: 'type: arc takes none of ssh, stageOn, workRoot'
+              rule: self.type != 'arc' || !(has(self.ssh) || has(self.stageOn) || has(self.workRoot))
+            - message: 'type: awsbatch takes none of ssh, stageOn, workRoot, setup, apptainer, memoryRequest'
+              rule: self.type != 'awsbatch' || !(has(self.ssh) || has(self.stageOn) || has(self.workRoot) || has(self.setup)
+                || has(self.apptainer) || has(self.memoryRequest))
+            - message: 'type: pool takes none of ssh, stageOn, workRoot, setup, apptainer, memoryRequest, prologue,
+                epilogue, limits, defaults, parallelQueue, maxJobs, pollInterval, minPollInterval, accountingDelay'
+              rule: self.type != 'pool' || !(has(self.ssh) || has(self.stageOn) || has(self.workRoot) || has(self.setup)
+                || has(self.apptainer) || has(self.memoryRequest) || has(self.prologue) || has(self.epilogue) ||
+                has(self.limits) || has(self.defaults) || has(self.parallelQueue) || has(self.maxJobs) || has(self.pollInterval)
+                || has(self.minPollInterval) || has(self.accountingDelay))
             - message: 'ssh, setup, workRoot, stageOn and apptainer are for a batch system, such as type: slurm'
               rule: self.type != 'pod' || !(has(self.ssh) || has(self.setup) || has(self.workRoot) || has(self.stageOn)
                 || has(self.apptainer))
@@ -2223,10 +2449,22 @@ spec:
             - fieldPath: .ssh
               message: 'is needed, such as ssh: {host: login, user: alice, secretName: key, knownHosts: ...}; only
                 a ClusterBatchBackend may run commands beside the operator'
-              rule: self.type == 'pod' || has(self.ssh)
+              rule: self.type in ['pod', 'simulated', 'slurmrest', 'arc', 'awsbatch', 'pool'] || has(self.ssh)
             - fieldPath: .allowPrivileged
-              message: can be true only on a ClusterBatchBackend of type pod
+              message: can be true only on a ClusterBatchBackend of type pod or awsbatch
               rule: '!has(self.allowPrivileged) || !self.allowPrivileged'
+            - fieldPath: .awsbatch.secretName
+              message: 'is needed, such as secretName: aws; only a ClusterBatchBackend may use the operator''s identity'
+              rule: '!has(self.awsbatch) || has(self.awsbatch.secretName)'
+            - fieldPath: .slurmrest.url
+              message: must be such as https://example.org; only a ClusterBatchBackend may use plain http
+              rule: '!has(self.slurmrest) || !has(self.slurmrest.url) || self.slurmrest.url.startsWith(''https:'')'
+            - fieldPath: .arc.url
+              message: must be such as https://example.org; only a ClusterBatchBackend may use plain http
+              rule: '!has(self.arc) || !has(self.arc.url) || self.arc.url.startsWith(''https:'')'
+            - fieldPath: .awsbatch.endpoint
+              message: must be such as https://example.org; only a ClusterBatchBackend may use plain http
+              rule: '!has(self.awsbatch) || !has(self.awsbatch.endpoint) || self.awsbatch.endpoint.startsWith(''https:'')'
             - fieldPath: .pod
               message: service accounts, capabilities and volumes come only from a ClusterBatchBackend
               rule: '!has(self.pod) || !(has(self.pod.serviceAccountNames) || has(self.pod.capabilities) || has(self.pod.volumes)
@@ -2243,6 +2481,21 @@ spec:
             - rule: self.type == 'pod' || !has(self.pod)
               message: 'is only for type: pod'
               fieldPath: .pod
+            - rule: self.type == 'slurmrest' || !has(self.slurmrest)
+              message: 'is only for type: slurmrest'
+              fieldPath: .slurmrest
+            - rule: self.type == 'arc' || !has(self.arc)
+              message: 'is only for type: arc'
+              fieldPath: .arc
+            - rule: self.type == 'awsbatch' || !has(self.awsbatch)
+              message: 'is only for type: awsbatch'
+              fieldPath: .awsbatch
+            - rule: self.type == 'simulated' || !has(self.simulated)
+              message: 'is only for type: simulated'
+              fieldPath: .simulated
+            - rule: self.type == 'pool' || !has(self.pool)
+              message: 'is only for type: pool'
+              fieldPath: .pool
           status:
             description: Whether it can take jobs.
             properties:
@@ -2397,6 +2650,11 @@ spec:
                 - htcondor
                 - shell
                 - pod
+                - slurmrest
+                - arc
+                - awsbatch
+                - simulated
+                - pool
               ssh:
                 description: How to reach the login node. Without it, commands run beside the operator.
                 properties:
@@ -2754,7 +3012,7 @@ spec:
                     type: array
                 type: object
               allowPrivileged:
-                description: Let jobs run privileged. Only on a ClusterBatchBackend of type pod.
+                description: Let jobs run privileged. Only on a ClusterBatchBackend of type pod or awsbatch.
                 type: boolean
               pollInterval:
                 description: The time between two listings of the queue. By default, 30s.
@@ -2781,6 +3039,11 @@ spec:
               pod:
                 description: Settings of type pod.
                 properties:
+                  image:
+                    description: The image of jobs that name none, such as those that overflow from a batch system.
+                    maxLength: 4096
+                    pattern: ^[^\x00\r\n]*$|$ - one line with no NUL, such as hello
+                    type: string
                   gpuResource:
                     description: The extended resource that `resources.gpu` asks for. By default, nvidia.com/gpu.
                     maxLength: 4096
@@ -3043,6 +3306,188 @@ spec:
                       rule: 'type(self) == int ? self >= 1000000 : self.matches(''^[0-9.]{1,19}([KMGTP]i|[kMGTP]|[eE]1?[0-9])?$'')
                         && isQuantity(self) && !quantity(self).isLessThan(quantity(''1M''))'
                 type: object
+              slurmrest:
+                description: Settings of type slurmrest.
+                properties:
+                  url:
+                    description: The service's address. Only a ClusterBatchBackend may use plain http.
+                    maxLength: 2048
+                    pattern: ^https?://([-\w.]+|\[[0-9a-fA-F:.]+\])(:[0-9]{1,5})?(/[-\w.~/]*)?$|$ - an address such
+                      as https://hpc.example.org:6820
+                    type: string
+                  secretName:
+                    description: A Secret with a `token`, with `tls.crt` and `tls.key`, or with all three. For a
+                      ClusterBatchBackend, in the operator's namespace.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$|$ - a name such as my-data
+                    type: string
+                  caBundle:
+                    description: The certificates, in PEM, of the only authorities to trust. By default, those of
+                      the system.
+                    maxLength: 131071
+                    pattern: ^[^\x00]*$|$ - any text without a NUL, such as hello
+                    type: string
+                  user:
+                    description: The account that the token is for.
+                    maxLength: 256
+                    pattern: ^\w[-\w.@]*$|$ - a name such as alice
+                    type: string
+                required:
+                - url
+                - secretName
+                - user
+                type: object
+              arc:
+                description: Settings of type arc.
+                properties:
+                  url:
+                    description: The service's address. Only a ClusterBatchBackend may use plain http.
+                    maxLength: 2048
+                    pattern: ^https?://([-\w.]+|\[[0-9a-fA-F:.]+\])(:[0-9]{1,5})?(/[-\w.~/]*)?$|$ - an address such
+                      as https://hpc.example.org:6820
+                    type: string
+                  secretName:
+                    description: A Secret with a `token`, with `tls.crt` and `tls.key`, or with all three. For a
+                      ClusterBatchBackend, in the operator's namespace.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$|$ - a name such as my-data
+                    type: string
+                  caBundle:
+                    description: The certificates, in PEM, of the only authorities to trust. By default, those of
+                      the system.
+                    maxLength: 131071
+                    pattern: ^[^\x00]*$|$ - any text without a NUL, such as hello
+                    type: string
+                  sharedSessionDir:
+                    description: Jobs run in the compute element's own session folder, and not in a copy on the
+                      node. Only then can a queued job be taken back.
+                    type: boolean
+                required:
+                - url
+                - secretName
+                type: object
+              awsbatch:
+                description: Settings of type awsbatch.
+                properties:
+                  region:
+                    description: The AWS region.
+                    maxLength: 32
+                    pattern: ^[a-z]+(-[a-z0-9]+)+$|$ - a region such as eu-west-1
+                    type: string
+                  secretName:
+                    description: A Secret with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and perhaps AWS_SESSION_TOKEN.
+                      Without one, a ClusterBatchBackend uses the operator's own identity.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$|$ - a name such as my-data
+                    type: string
+                  endpoint:
+                    description: The address of both Batch and CloudWatch Logs, where it is not the region's.
+                    maxLength: 2048
+                    pattern: ^https?://([-\w.]+|\[[0-9a-fA-F:.]+\])(:[0-9]{1,5})?(/[-\w.~/]*)?$|$ - an address such
+                      as https://hpc.example.org:6820
+                    type: string
+                  platform:
+                    description: 'What the job queues run on: EC2 (the default) or FARGATE.'
+                    enum:
+                    - EC2
+                    - FARGATE
+                    type: string
+                  jobRoleArn:
+                    description: The IAM role that jobs have.
+                    maxLength: 256
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be one word with no leading dash, such as main
+                      rule: self.matches(r'^([^-\s\x00][^\s\x00]*)?$')
+                  executionRoleArn:
+                    description: The IAM role that pulls images and writes logs. Fargate needs one.
+                    maxLength: 256
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be one word with no leading dash, such as main
+                      rule: self.matches(r'^([^-\s\x00][^\s\x00]*)?$')
+                required:
+                - region
+                type: object
+              simulated:
+                description: Settings of type simulated.
+                properties:
+                  queueTime:
+                    description: How long a job is Queued. By default, 2s.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration above zero, such as 90s, 1h30m or 2d
+                      rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h|d))+$') && self.matches('[1-9]')
+                  runTime:
+                    description: How long it is Running. By default, 5s.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration above zero, such as 90s, 1h30m or 2d
+                      rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h|d))+$') && self.matches('[1-9]')
+                  outcomes:
+                    description: The first that applies decides how an attempt ends. Without one, it succeeds.
+                    items:
+                      properties:
+                        names:
+                          description: The jobs that it is for, as a pattern such as align-*. By default, all.
+                          maxLength: 4096
+                          pattern: ^[^\x00\r\n]*$|$ - one line with no NUL, such as hello
+                          type: string
+                        percent:
+                          description: The share of their attempts. By default, 100.
+                          maximum: 100
+                          minimum: 0
+                          type: integer
+                        reason:
+                          description: How they end.
+                          enum:
+                          - Completed
+                          - Error
+                          - OOMKilled
+                          - DeadlineExceeded
+                          - Cancelled
+                          - Preempted
+                          - NodeLost
+                          type: string
+                        exitCode:
+                          description: By default 1 for Error, 137 for OOMKilled, and 143 for the other failures.
+                          maximum: 255
+                          minimum: 1
+                          type: integer
+                      required:
+                      - reason
+                      type: object
+                      x-kubernetes-validations:
+                      - message: 'a job that is Completed has the exit code 0; use reason: Error'
+                        rule: '!has(self.exitCode) || self.reason != ''Completed'''
+                    maxItems: 64
+                    type: array
+                type: object
+              pool:
+                description: Settings of type pool.
+                properties:
+                  members:
+                    description: The names of backends, the preferred one first.
+                    items:
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$|$ - a name such as my-data
+                      type: string
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                  overflowAfter:
+                    description: A job that is still queued after this long moves on to a later member. By default,
+                      it stays.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration above zero, such as 90s, 1h30m or 2d
+                      rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h|d))+$') && self.matches('[1-9]')
+                required:
+                - members
+                type: object
               namespaceSelector:
                 description: 'The namespaces whose jobs it serves: `{}` is all, and absent is none.'
                 properties:
@@ -3087,6 +3532,32 @@ spec:
             - type
             type: object
             x-kubernetes-validations:
+            - fieldPath: .slurmrest
+              message: 'is needed, such as slurmrest: {url: https://hpc.example.org:6820, user: alice, secretName:
+                token}'
+              rule: self.type != 'slurmrest' || has(self.slurmrest)
+            - fieldPath: .arc
+              message: 'is needed, such as arc: {url: https://ce.example.org/arex, secretName: grid}'
+              rule: self.type != 'arc' || has(self.arc)
+            - fieldPath: .awsbatch
+              message: 'is needed, such as awsbatch: {region: eu-west-1, secretName: aws}'
+              rule: self.type != 'awsbatch' || has(self.awsbatch)
+            - fieldPath: .pool
+              message: 'is needed, such as pool: {members: [hpc, pods]}'
+              rule: self.type != 'pool' || has(self.pool)
+            - message: 'type: slurmrest takes none of ssh, stageOn'
+              rule: self.type != 'slurmrest' || !(has(self.ssh) || has(self.stageOn))
+            - message: 'type: arc takes none of ssh, stageOn, workRoot'
+              rule: self.type != 'arc' || !(has(self.ssh) || has(self.stageOn) || has(self.workRoot))
+            - message: 'type: awsbatch takes none of ssh, stageOn, workRoot, setup, apptainer, memoryRequest'
+              rule: self.type != 'awsbatch' || !(has(self.ssh) || has(self.stageOn) || has(self.workRoot) || has(self.setup)
+                || has(self.apptainer) || has(self.memoryRequest))
+            - message: 'type: pool takes none of ssh, stageOn, workRoot, setup, apptainer, memoryRequest, prologue,
+                epilogue, limits, defaults, parallelQueue, maxJobs, pollInterval, minPollInterval, accountingDelay'
+              rule: self.type != 'pool' || !(has(self.ssh) || has(self.stageOn) || has(self.workRoot) || has(self.setup)
+                || has(self.apptainer) || has(self.memoryRequest) || has(self.prologue) || has(self.epilogue) ||
+                has(self.limits) || has(self.defaults) || has(self.parallelQueue) || has(self.maxJobs) || has(self.pollInterval)
+                || has(self.minPollInterval) || has(self.accountingDelay))
             - message: 'ssh, setup, workRoot, stageOn and apptainer are for a batch system, such as type: slurm'
               rule: self.type != 'pod' || !(has(self.ssh) || has(self.setup) || has(self.workRoot) || has(self.stageOn)
                 || has(self.apptainer))
@@ -3094,8 +3565,8 @@ spec:
               message: must be a path without % or a backslash, such as ~/.jobferry
               rule: '!has(self.workRoot) || self.workRoot.matches(r''^[^%\\]+$'')'
             - fieldPath: .allowPrivileged
-              message: 'can be true only with type: pod'
-              rule: '!has(self.allowPrivileged) || !self.allowPrivileged || self.type == ''pod'''
+              message: 'can be true only with type: pod or type: awsbatch'
+              rule: '!has(self.allowPrivileged) || !self.allowPrivileged || self.type in [''pod'', ''awsbatch'']'
             - rule: self.type == 'lsf' || !has(self.lsf)
               message: 'is only for type: lsf'
               fieldPath: .lsf
@@ -3108,6 +3579,21 @@ spec:
             - rule: self.type == 'pod' || !has(self.pod)
               message: 'is only for type: pod'
               fieldPath: .pod
+            - rule: self.type == 'slurmrest' || !has(self.slurmrest)
+              message: 'is only for type: slurmrest'
+              fieldPath: .slurmrest
+            - rule: self.type == 'arc' || !has(self.arc)
+              message: 'is only for type: arc'
+              fieldPath: .arc
+            - rule: self.type == 'awsbatch' || !has(self.awsbatch)
+              message: 'is only for type: awsbatch'
+              fieldPath: .awsbatch
+            - rule: self.type == 'simulated' || !has(self.simulated)
+              message: 'is only for type: simulated'
+              fieldPath: .simulated
+            - rule: self.type == 'pool' || !has(self.pool)
+              message: 'is only for type: pool'
+              fieldPath: .pool
           status:
             description: Whether it can take jobs.
             properties:

@@ -13,6 +13,7 @@ from jobferry.cli.copying import local_path
 from jobferry.errors import Trouble
 from jobferry.remote import attempt_index
 from tests.harness.cli import Cli
+from tests.unit.builders import backend_spec
 
 
 @pytest.mark.parametrize("arguments", [[], ["run", "--help"], ["board", "--help"]])
@@ -68,9 +69,17 @@ def test_only_tokens_are_read_from_the_index():
 
 
 def test_each_trouble_has_a_remedy_of_its_own():
-    remedies = {diagnosis.diagnose(reason, "").remedy for reason in [*Trouble, "Unheard"]}
+    arc = backend_spec(type="arc", arc={"url": "https://127.0.0.1", "secretName": "grid"})
+    specs = backend_spec(), arc, backend_spec(type="pool", pool={"members": ["a"]})
+    remedies = {
+        frozenset(diagnosis.diagnose(reason, "", spec).remedy for spec in specs)
+        for reason in [*Trouble, "Unheard"]
+    }
     assert len(remedies) == len(Trouble) + 1
-    assert "resolve" in diagnosis.diagnose("Unreachable", "[Errno -2] Name or service not known").remedy
+    assert (
+        "resolve"
+        in diagnosis.diagnose("Unreachable", "[Errno -2] Name or service not known", specs[0]).remedy
+    )
 
 
 def test_the_troubleshooting_page_has_every_reason():

@@ -11,6 +11,7 @@ from tests.harness.cluster import manifest
 
 RUNS = {"command": ["true"]}
 SSH = {"host": "127.0.0.1", "user": "alice", "secretName": "key", "knownHosts": "127.0.0.1 ssh-ed25519 AAAA"}
+ARC = {"url": "https://127.0.0.1/arex", "secretName": "grid"}
 
 
 def dry_run(cluster, kind, spec):
@@ -83,6 +84,17 @@ def test_a_job_that_cannot_be_right_is_refused_with_the_field_and_an_example(clu
         ("BatchBackend", {"type": "pod", "pod": {"capabilities": ["SYS_ADMIN"]}}, "only from a Cluster"),
         ("ClusterBatchBackend", {"type": "slurm", "allowPrivileged": True}, "only with type: pod"),
         ("ClusterBatchBackend", {"type": "pod", "ssh": SSH}, "for a batch system"),
+        ("BatchBackend", {"type": "arc"}, "such as arc: {url"),
+        ("BatchBackend", {"type": "arc", "arc": ARC, "ssh": SSH}, "takes none of ssh"),
+        ("BatchBackend", {"type": "arc", "arc": {**ARC, "url": "http://127.0.0.1"}}, "may use plain http"),
+        (
+            "BatchBackend",
+            {"type": "arc", "arc": {**ARC, "url": "https://me:pw@127.0.0.1"}},
+            "an address such as",
+        ),
+        ("BatchBackend", {"type": "awsbatch", "awsbatch": {"region": "eu-west-1"}}, "operator's identity"),
+        ("BatchBackend", {"type": "pool", "pool": {"members": ["a"]}, "maxJobs": 1}, "takes none of"),
+        ("BatchBackend", {"type": "pod", "pool": {"members": ["a"]}}, "only for type: pool"),
     ],
 )
 def test_a_backend_that_asks_too_much_is_refused(cluster, kind, spec, advice):

@@ -13,6 +13,7 @@ STEPS = {
     "attempt": lambda path, body: "'token'" in body and "nativeId" not in body,
     "id": lambda path, body: "nativeId" in body,
     "result": lambda path, body: "exitCode" in body,
+    "overflow": lambda path, body: "overflowedFrom" in body,
     "pod": lambda path, body: path.endswith("/pods"),
     "gate": lambda path, body: "/pods/" in path and "schedulingGates" in body,
 }

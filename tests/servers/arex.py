@@ -1,5 +1,6 @@
 """An ARC compute element on loopback, whose jobs are forked processes of the sandbox's account."""
 
+import contextlib
 import http.client
 import ipaddress
 import json
@@ -142,7 +143,7 @@ class Arex(Part):
 
     def _issue_certificates(self, programs):
         self.authority = Authority(self.directory)
-        self.host = self.authority.issue("host", "CN=localhost", LOOPBACK)
+        self.host = self.authority.issue("host", "CN=arex", LOOPBACK)
         self.user = self.authority.issue("alice", "CN=alice")
         digest = ["openssl", "x509", "-hash", "-noout", "-in", self.authority.certificate]
         name = commands.output(digest, programs.env).strip()
@@ -164,4 +165,6 @@ class Arex(Part):
             return answer.status, answer.read().decode()
 
     def _answers(self):
-        return ports.listening(self.port) and "ComputingService" in self.ask("GET", "info")[1]
+        with contextlib.suppress(OSError, http.client.HTTPException):
+            return "ComputingService" in self.ask("GET", "info")[1]
+        return False

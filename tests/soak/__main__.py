@@ -10,8 +10,10 @@ from pathlib import Path
 from tests.harness.servers import Servers
 from tests.soak import checker, faults
 from tests.soak.run import Soak
+from tests.soak.services import ArcSite, SlurmRestSite
 from tests.soak.site import GridEngineSite, SlurmSite
 
+SITES = {site.name: site for site in (SlurmSite, GridEngineSite, SlurmRestSite, ArcSite)}
 MUTANT = (sys.executable, "-P", str(Path(__file__).with_name("mutant.py")))
 
 
@@ -58,10 +60,13 @@ def main():
     parser.add_argument("--each", type=int, default=4, help="how often each fault meets a job, for each seed")
     parser.add_argument("--minutes", type=float, default=30, help="the most for each seed")
     parser.add_argument("--rate", type=float, default=8, help="the most new jobs in a second")
+    parser.add_argument("--sites", nargs="+", choices=SITES, default=["slurm", "sge"])
     options = parser.parse_args()
-    with Servers() as servers, SlurmSite(servers) as slurm, GridEngineSite(servers) as sge:
-        passed = [one_seed(servers, [slurm, sge], seed, options) for seed in options.seeds]
-        passed.append(the_checker_can_fail(servers, slurm))
+    with Servers() as servers:
+        sites = {name: servers.enter_context(SITES[name](servers)) for name in options.sites}
+        passed = [one_seed(servers, list(sites.values()), seed, options) for seed in options.seeds]
+        if "slurm" in sites:
+            passed.append(the_checker_can_fail(servers, sites["slurm"]))
     print("Passed" if all(passed) else "Failed")
     sys.exit(not all(passed))
 

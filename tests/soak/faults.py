@@ -7,7 +7,6 @@ import signal
 import time
 
 from jobferry.sandbox import commands
-from tests.soak.site import FOLDER_SIZE
 
 ON_CONTROL, ON_SITE = {}, {}
 HARMFUL = ("node dies", "folder full", "folder read only")
@@ -223,7 +222,7 @@ def node_dies(soak, site):
 
 @fault(ON_SITE)
 def preemption(soak, site):
-    if not (site.name == "slurm" and _on_the_weak_node(site)):
+    if not (site.name.startswith("slurm") and _on_the_weak_node(site)):
         return False
     with _harming(soak, site, "preemption", spared="main"):
         site.run("sbatch", "--wait", "-p", "urgent", "-c", "64", "-o", os.devnull, "-D", "/", "--wrap=true")
@@ -247,7 +246,7 @@ def folder_full(soak, site):
         with contextlib.suppress(OSError):
             (site.disk / "filler").write_bytes(bytes(2**22))
         hit = a_while(soak, site)
-        commands.output(["mount", "-o", f"remount,{FOLDER_SIZE}", site.disk])
+        commands.output(["mount", "-o", f"remount,{site.folder_size}", site.disk])
         (site.disk / "filler").unlink(missing_ok=True)
     return hit
 

@@ -65,7 +65,7 @@ class Soak(contextlib.ExitStack):
         """Until there have been that many jobs and each fault has met one that often, or the time is up."""
         lanes = [
             (self._faults, faults.ON_CONTROL),
-            *((self._faults, faults.ON_SITE, site) for site in self.sites),
+            *((self._faults, site.faults, site) for site in self.sites),
         ]
         lanes += [(self._repeat, len(self.sites) / rate, self.jobs.top_up, site) for site in self.sites]
         lanes += [
@@ -83,7 +83,8 @@ class Soak(contextlib.ExitStack):
                 self._over.set()
 
     def missing(self, each):
-        counts = {name: self.met[name] for name in (*faults.ON_CONTROL, *faults.ON_SITE)}
+        tables = faults.ON_CONTROL, *(site.faults for site in self.sites)
+        counts = {name: self.met[name] for table in tables for name in table}
         counts["an edit, cancel or deletion in some state"] = self.jobs.rarest_meddling()
         return [name for name, count in counts.items() if count < each]
 

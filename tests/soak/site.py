@@ -9,6 +9,7 @@ from pathlib import Path
 from jobferry.sandbox import commands
 from jobferry.sandbox.directories import make_directory, write_file
 from tests.harness.relay import Relay
+from tests.soak.faults import ON_SITE
 from tests.targets.sge import GridEngineTarget
 from tests.targets.slurm import SlurmTarget
 
@@ -28,12 +29,12 @@ here={folder} real={real}
 [ ! -e $here/{name}.fault ] || eval "$(cat $here/{name}.fault 2>/dev/null)"
 exec "$real" "$@"
 """
-FOLDER_SIZE = "size=2g"
 
 
 class Site(contextlib.ExitStack):
     name = timeout_words = empty_listing = listing = history = None
     queues = [None]
+    faults, folder_size = ON_SITE, "size=2g"
 
     def __init__(self, servers):
         super().__init__()
@@ -44,7 +45,7 @@ class Site(contextlib.ExitStack):
         self.folder.chmod(0o777)
         # The servers copy the mounts as they are at their start.
         self.disk = make_directory(self._servers.directory / f"{self.name}-disk")
-        commands.output(["mount", "-t", "tmpfs", "-o", FOLDER_SIZE, "tmpfs", self.disk])
+        commands.output(["mount", "-t", "tmpfs", "-o", self.folder_size, "tmpfs", self.disk])
         self.callback(commands.output, ["umount", "--lazy", self.disk])
         self.work_root = self.disk / "work"
         self.target = self.enter_context(self._start())

@@ -7,7 +7,7 @@ from tests.targets.service import ServiceTarget
 
 class ArcTarget(ServiceTarget):
     type = "arc"
-    submission, counted_submission, listing = "action=new", "PUT .*/gate", "action=status"
+    submission, admission, listing = "action=new", "PUT .*/gate", "action=status"
     held = {"nativeArgs": ['(starttime="20990101000000Z")']}
     refused = ({"queue": "nowhere"}, "Requested queue nowhere is not allowed")
 
@@ -46,14 +46,6 @@ class ArcTarget(ServiceTarget):
     def files(self, job_status, pattern):
         folder = (job_status.get("array") or job_status["attempt"])["placement"]["folder"]
         return list((self.arex.directory / "session").glob(f"{folder.replace('SESSION', '*')}/{pattern}"))
-
-    def output(self, job):
-        files = self.files(status := job.status, f"{status['attempt']['token']}/stdout")
-        return "".join(file.read_bytes().decode() for file in files)
-
-    def outputs(self, job):
-        files = self.files(job.status, "**/stdout")
-        return sorted(line for file in files for line in file.read_text().splitlines())
 
     def act(self, action, native_id):
         return json.loads(self.arex.ask("POST", f"jobs?action={action}", {"job": [{"id": native_id}]})[1])[

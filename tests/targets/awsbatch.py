@@ -8,7 +8,7 @@ from tests.targets.service import ServiceTarget
 class AwsBatchTarget(ServiceTarget):
     type = "awsbatch"
     job_fields = {"image": "localhost/never-pulled", "queue": QUEUE}
-    submission, listing = "/v1/submitjob", "/v1/describejobs"
+    submission = "/v1/submitjob"
     refused = ({"queue": "nowhere"}, "nowhere does not exist")
 
     @classmethod

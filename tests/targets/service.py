@@ -10,10 +10,8 @@ from tests.targets.base import Target
 
 
 class ServiceTarget(Target):
-    submission = listing = None
-    """Patterns for the request that submits a job, and for the one that each poll makes."""
-    counted_submission = None
-    """That of the request after which a job can start, where repeated submissions are the rule."""
+    submission = admission = listing = None
+    """Patterns for the requests that submit a job and let it start, and for the one that each poll makes."""
     scheduler = None
     """The daemon that answers: it has stop() and start()."""
 
@@ -32,12 +30,24 @@ class ServiceTarget(Target):
         """The answer as it would be if the service had never heard of the job."""
         raise NotImplementedError
 
+    def files(self, job_status, pattern):
+        """In the job's folder."""
+        raise NotImplementedError
+
+    def output(self, job):
+        files = self.files(status := job.status, f"{status['attempt']['token']}/stdout")
+        return "".join(file.read_bytes().decode() for file in files)
+
+    def outputs(self, job):
+        files = self.files(job.status, "**/stdout")
+        return sorted(line for file in files for line in file.read_text().splitlines())
+
     def new_front(self):
         return self.servers.enter_context(Front(self.servers.directory, self.connect))
 
     def backend(self, namespace, name="site", front=None, **spec):
-        namespace.secret("login", self.credentials())
-        own = {**self.settings(front), "secretName": "login", **spec.pop(self.type, {})}
+        namespace.secret(self.type, self.credentials())
+        own = {**self.settings(front), "secretName": self.type, **spec.pop(self.type, {})}
         return super().backend(namespace, name, **{self.type: own}, **spec)
 
     def rig(self, namespace, operator, **spec):
@@ -74,16 +84,19 @@ class ServiceRig:
         return create()
 
     def submissions(self):
-        pattern = self._target.counted_submission or self._target.submission
-        lines = [request.line for request in self.front.requests if re.search(pattern, request.line)]
-        return len(set(lines) if self._target.counted_submission else lines)
+        """Those that could start."""
+        return len({one.line for one in self.front.requests if re.search(self._target.admission, one.line)})
 
     def calls_per_poll(self):
-        """The fewest requests in any of the next few polls."""
+        """The fewest requests in any of the next few polls, apart from those that let new jobs start."""
         start = len(self.front.requests)
 
         def polls():
-            lines = [request.line for request in self.front.requests[start:]]
+            lines = [
+                one.line
+                for one in self.front.requests[start:]
+                if not re.search(self._target.admission, one.line)
+            ]
             starts = [index for index, line in enumerate(lines) if re.search(self._target.listing, line)]
             return len(starts) > 6 and starts
 

@@ -1,6 +1,5 @@
 import contextlib
 import http.client
-from pathlib import Path
 from shlex import quote
 
 from tests.servers.slurmrestd import SlurmWithRest
@@ -9,7 +8,7 @@ from tests.targets.service import ServiceTarget
 
 class SlurmRestTarget(ServiceTarget):
     type = "slurmrest"
-    submission, listing = "job/submit", "GET /slurm/.*/jobs"
+    submission, admission, listing = "job/submit", r"POST .*/job/\d+", "GET /slurm/.*/jobs"
     refused = ({"queue": "nowhere"}, "Invalid partition name specified")
 
     @classmethod
@@ -31,26 +30,18 @@ class SlurmRestTarget(ServiceTarget):
     def credentials(self):
         return {"token": self.slurm.token()}
 
-    def backend(self, namespace, name="site", setup="", **spec):
+    def backend(self, namespace, name="site", front=None, setup="", **spec):
         """The sandbox's scontrol is on no usual PATH."""
         exports = " ".join(f"{name}={quote(value)}" for name, value in self.slurm.env.items())
-        return super().backend(namespace, name, setup=f"export {exports}\n{setup}", **spec)
+        return super().backend(namespace, name, front, setup=f"export {exports}\n{setup}", **spec)
 
     def hide(self, job_status, answer):
         answer.body = answer.body.replace(job_status["attempt"]["token"].encode(), b"someone-elses0")
         return answer
 
-    def folder_of(self, job_status):
+    def files(self, job_status, pattern):
         folder = (job_status.get("array") or job_status["attempt"])["placement"]["folder"]
-        return Path(folder.replace("~", str(self.slurm.account.home)))
-
-    def output(self, job):
-        file = self.folder_of(status := job.status) / status["attempt"]["token"] / "stdout"
-        return file.read_bytes().decode() if file.exists() else ""
-
-    def outputs(self, job):
-        files = self.folder_of(job.status).rglob("stdout")
-        return sorted(line for file in files for line in file.read_text().splitlines())
+        return list(self.slurm.account.home.glob(f"{folder.removeprefix('~/')}/{pattern}"))
 
     def is_live(self, job_status):
         return job_status["nativeId"] in self.slurm.run("squeue", "-h", "-o", "%i").stdout.split()

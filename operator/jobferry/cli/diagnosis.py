@@ -220,11 +220,9 @@ def particulars(spec: BackendSpec, message: str) -> dict[str, object]:
     }
 
 
-def diagnose(reason: str, message: str, spec: BackendSpec | None = None) -> Diagnosis:
+def diagnose(reason: str, message: str, spec: BackendSpec) -> Diagnosis:
     """The remedy has the placeholders field, host, port, secret and home."""
-    own = (
-        {} if spec is None else _OF_POOLS if spec.pool else _OF_SERVICES if spec.http or spec.awsbatch else {}
-    )
+    own = _OF_POOLS if spec.pool else _OF_SERVICES if spec.http or spec.awsbatch else {}
     if reason == Trouble.UNREACHABLE and _RESOLVER_ERROR.search(message) and not own:
         return _UNKNOWN_NAME
     known = {trouble.value: diagnosis for trouble, diagnosis in (_DIAGNOSES | own).items()}

@@ -208,7 +208,7 @@ class Arc(Gated):
         if "\noutputs Node\n" in text:
             text += await self._text(handle, known, "staged-outputs")
         if record := parse_record(text, xrsl.JOB_ID):
-            return replace(seen, record=record)
+            return bundle.with_record(seen, record)
         sealed = (
             self.takes_back
             and await self.sessions.size(known.native_id, _tombstone(handle)) is not None

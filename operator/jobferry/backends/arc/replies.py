@@ -102,7 +102,7 @@ def live(native_id: str, state: str, *, admitted: bool) -> Observation:
 
 def ended(native_id: str, activity: Activity) -> Observation:
     """Without what only the job's folder shows."""
-    said, state = "; ".join(activity.errors), activity.state
+    said, state = "; ".join(dict.fromkeys(activity.errors)), activity.state
     reason = next(
         (reason for reason, words in _VERDICTS.items() if re.search(words, said, re.I)), Reason.ERROR
     )

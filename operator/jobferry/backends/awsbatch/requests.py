@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from shlex import join, quote
+from shlex import quote
 
 from jobferry.api import units
 from jobferry.api.backend import BackendSpec
@@ -23,6 +23,8 @@ UNSUPPORTED = frozenset(
 )
 # ECS takes 8,192 characters, and Batch adds variables of its own.
 MAX_OVERRIDES = 7500
+_SCRIPT = "\0"
+"""Stands for the path of the script, which no word of a user can be."""
 _SHORTEST_TIME = 60
 _USUAL_MEMORY = 2048
 
@@ -134,16 +136,17 @@ def _overrides(plan: Plan, backend: BackendSpec, task_env: dict[str, str]) -> Ob
 
 def _shell_line(plan: Plan, backend: BackendSpec) -> str:
     """Batch refuses an empty word, and replaces one that begins with Ref::, so all go as one."""
-    script, folder = "/tmp/jobferry-script", plan.working_dir
+    script, folder = '"$jf_script"', plan.working_dir
+    words = (script if word == _SCRIPT else quote(word) for word in plan.argv(_SCRIPT))
     steps = [
-        *([f"printf %s {quote(plan.script.text)} >{script}"] if plan.script else []),
+        *(["jf_script=$(mktemp)", f"printf %s {quote(plan.script.text)} >{script}"] if plan.script else []),
         *([f"cd -- {quote(folder)}"] if folder else []),
         *(
             ["jf_here=$PWD", f"eval {quote(unix_lines(backend.prologue))}", 'cd "$jf_here"']
             if backend.prologue
             else []
         ),
-        f"exec {join(plan.argv(script))}",
+        f"exec {' '.join(words)}",
     ]
     # A prologue that calls `exit 0` must not pass for the command's success.
     line = f"trap 'exit 255' EXIT; {' && '.join(steps)}"

@@ -1,6 +1,7 @@
 """A backend whose service takes one job to a request, and sends no news between polls."""
 
 import asyncio
+import time
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
 from typing import ClassVar
@@ -12,6 +13,9 @@ from jobferry.backends.pod.records import RecordedInCluster
 from jobferry.errors import BackendError, Unanswered
 from jobferry.kube import Object
 from jobferry.lifecycle.evidence import Deferred, Observation, Setback, Unclear
+
+# The answers wait for the last of them, and so do the jobs' starts.
+_SECONDS_PER_CALL = 2
 
 
 class Service(RecordedInCluster):
@@ -33,6 +37,7 @@ class Service(RecordedInCluster):
 
     async def submit(self, launches: Sequence[Launch]) -> dict[str, Observation | Setback]:
         answers: dict[str, Observation | Setback] = {}
+        until = time.monotonic() + _SECONDS_PER_CALL
         for launch in launches[:SUBMISSIONS_PER_CALL]:
             try:
                 answer = await self._submit(launch)
@@ -43,7 +48,7 @@ class Service(RecordedInCluster):
                     raise
                 break
             answers[launch.handle.token] = answer
-            if isinstance(answer, Deferred | Unclear):
+            if isinstance(answer, Deferred | Unclear) or time.monotonic() > until:
                 break
         return answers
 

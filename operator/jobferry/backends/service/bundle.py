@@ -2,13 +2,16 @@
 
 import base64
 import secrets
+from dataclasses import replace
 from importlib.resources import files
 from shlex import quote
 
+from jobferry.api.status import Reason
 from jobferry.backends import attempt_files
 from jobferry.backends.contract import Launch
 from jobferry.backends.driver import JobTraits
 from jobferry.backends.script import unix_lines
+from jobferry.lifecycle.evidence import Observation, Record
 from jobferry.remote import job_files
 from jobferry.remote.layout import AttemptFolder, JobFolder
 
@@ -70,3 +73,11 @@ def script(
         encoded = base64.encodebytes(text.encode() if isinstance(text, str) else text).decode()
         lines.append(f"base64 -d >{quote(name)} <<'.' || return\n{encoded}.")
     return "\n".join([*lines, "}", _BODY])
+
+
+def with_record(seen: Observation, record: Record | None) -> Observation:
+    """The script fails where only the staging of the outputs did, which is no verdict on the command."""
+    only_staging = record and record.exit_code == 0 and record.outputs and record.outputs.error
+    return replace(
+        seen, record=record, reason=None if only_staging and seen.reason is Reason.ERROR else seen.reason
+    )

@@ -32,6 +32,7 @@ Shape = TypeVar("Shape", bound=replies.Reply)
 
 # They go in a URL.
 _NAMES_PER_QUERY = 100
+_FRESH_FOR = 600
 _BAD_TOKEN = ("authentication", "Zero Bytes were transmitted")
 
 
@@ -49,6 +50,8 @@ class SlurmRest(Gated):
         """By token, from the latest listing and submissions. Ids are reused, so only these are acted on."""
         self._strays: dict[str, float] = {}
         """By id: when a gated job that is not followed was first listed."""
+        self._fresh: dict[str, tuple[str, float]] = {}
+        """By id: the token and the time of a submission that no poll has asked about yet."""
         self._own_jobs = Capacity()
 
     @property
@@ -86,6 +89,12 @@ class SlurmRest(Gated):
         return Report(version=f"{release[:30]} (API v0.0.{self._version})")
 
     async def observe(self, handles: Sequence[Handle]) -> dict[str, Observation]:
+        followed, oldest = {handle.token for handle in handles}, time.monotonic() - _FRESH_FOR
+        self._fresh = {
+            one: (token, at)
+            for one, (token, at) in self._fresh.items()
+            if token not in followed and at > oldest
+        }
         listing = await self._call("list", "GET", "jobs", replies.Jobs)
         if listing.errors or listing.jobs is None:
             raise _trouble(listing)
@@ -99,7 +108,8 @@ class SlurmRest(Gated):
             token: {str(job.job_id) for job in jobs if _stage(job) is not Stage.ENDED}
             for token, jobs in listed.items()
         }
-        followed = {handle.token for handle in handles}
+        for native_id, (token, _) in self._fresh.items():
+            live.setdefault(token, set()).add(native_id)
         self._live_ids = {token: ids for token, ids in live.items() if ids}
         found = {handle.token: _chosen(handle, listed.get(handle.token, [])) for handle in handles}
         missing = [handle for handle in handles if handle.instance and not found[handle.token]]
@@ -149,6 +159,7 @@ class SlurmRest(Gated):
             return setback(Slurm.complaint(reply.words), "Slurm", reply.words)
         native_id = str(reply.job_id)
         self._live_ids.setdefault(launch.handle.token, set()).add(native_id)
+        self._fresh[native_id] = launch.handle.token, time.monotonic()
         return replace(states.observation(native_id, "PENDING"), instance=instance_of(native_id), gated=True)
 
     def _request(self, launch: Launch, script: str) -> Object:
@@ -180,7 +191,7 @@ class SlurmRest(Gated):
             one for h in handles if h.instance for one in gated.get(h.token, ()) if not is_recorded(h, one)
         ]
         strays = (one for token, ids in gated.items() if token not in followed for one in ids)
-        self._strays = {one: self._strays.get(one, now) for one in strays}
+        self._strays = {one: self._strays.get(one, now) for one in strays if one not in self._fresh}
         ripe = [one for one, since in self._strays.items() if now - since >= self.accounting_delay]
         for native_id in [*twins, *ripe][:SUBMISSIONS_PER_CALL]:
             if await self._gate_again(native_id):

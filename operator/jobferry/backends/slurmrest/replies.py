@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import AliasChoices, AliasPath, BaseModel, BeforeValidator, Field
 
+from jobferry.backends.service import bundle
 from jobferry.backends.service.gated import instance_of
 from jobferry.backends.slurm import states
 from jobferry.lifecycle.evidence import Claim, Observation, Record, Stage
@@ -117,16 +118,15 @@ class Job(BaseModel):
             return replace(seen, gated=gated)
         if seen.stage is Stage.ENDED and self._never_started():
             return replace(seen, claim=Claim.SEALED, lapsed=gated)
-        return replace(
-            seen, claim=Claim.HELD, record=self._record(seen) if seen.stage is Stage.ENDED else None
-        )
+        seen = replace(seen, claim=Claim.HELD)
+        return bundle.with_record(seen, self._record(seen)) if seen.stage is Stage.ENDED else seen
 
     def _never_started(self) -> bool:
         return self.nodes in _NO_NODES and self.job_state in ("CANCELLED", "DEADLINE") and not self.comment
 
     def _record(self, seen: Observation) -> Record | None:
         """A job that fails leaves its record in the comment. Its script exits with 0 only on a success."""
-        if record := parse_record(f"{self.comment.replace('|', chr(10))}\n", str(self.job_id)):
+        if record := parse_record(self.comment.rstrip("|").replace("|", "\n") + "\n", str(self.job_id)):
             return record
         if not (self.job_state == "COMPLETED" or (self.job_state == "FAILED" and seen.exit_code)):
             return None
