@@ -9,15 +9,22 @@ PAGE = Path(__file__).parent.parent / "docs/backends/README.md"
 
 
 def table():
-    fields = sorted(set().union(*(abilities.unsupported for abilities in ABILITIES.values())))
+    types = {name: one for name, one in ABILITIES.items() if name != "simulated"}
+    fields = sorted(set().union(*(abilities.unsupported for abilities in types.values())))
     rows = [
-        ["Field", *ABILITIES],
-        ["---"] * (len(ABILITIES) + 1),
+        ["Field", *types],
+        ["---"] * (len(types) + 1),
         *(
-            [f"`{name}`", *("" if name in one.unsupported else "yes" for one in ABILITIES.values())]
+            [
+                f"`{name}`",
+                *(
+                    "" if {name, name.partition(".")[0]} & one.unsupported else "yes"
+                    for one in types.values()
+                ),
+            ]
             for name in fields
         ),
-        ["Directives", *(f"`{one.directive}`" if one.directive else "" for one in ABILITIES.values())],
+        ["Directives", *(f"`{one.directive}`" if one.directive else "" for one in types.values())],
     ]
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 

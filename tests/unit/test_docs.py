@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from jobferry.backends.registry import ABILITIES
+from jobferry.backends.registry import TYPES
 from tests import feature_table
 
 ROOT = Path(__file__).parent.parent.parent
@@ -14,9 +14,9 @@ def test_the_feature_table_is_what_the_backends_declare():
     assert feature_table.PAGE.read_text() == feature_table.page(), "run make docs"
 
 
-@pytest.mark.parametrize("name", ABILITIES)
+@pytest.mark.parametrize("name", TYPES)
 def test_each_type_has_a_page(name):
-    assert f"[`{name}`]({name}.md)" in feature_table.PAGE.read_text()
+    assert f"[`{name}`](docs/backends/{name}.md)" in PAGES[0].read_text()
 
 
 def anchors(page):

@@ -64,6 +64,9 @@ class LocalTransport:
         except BaseException:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
+            # wait() takes the pipe's end too, which a full buffer would keep unseen.
+            while await process.stdout.read(2**16):
+                pass
             raise
         finally:
             await process.wait()
