@@ -37,4 +37,4 @@ def measure():
         yield "burst: the floor, s", least
         yield "burst: jobferry, s", own
         yield "burst: ratio", own / least
-        yield "burst: the operator's CPU, s", rig.cpu_seconds() - cpu
+        yield "burst: the operator's CPU until then, s", rig.cpu_seconds() - cpu

@@ -51,7 +51,7 @@ def measure():
             (rig.writes("status") + rig.writes("finalizer") - before) / 5,
         )
         yield (
-            "20 close ends: the 19th slowest, s",
+            "20 close ends: the 19th, s",
             asyncio.run(to_the_result(rig, "close", count=20, gap=0.1))[18],
         )
         yield (

@@ -49,7 +49,7 @@ class Rig(Servers):
 
         def is_still():
             before = self.writes()
-            time.sleep(6)
+            time.sleep(QUIET_SECONDS + 3)
             return self.writes() == before and not self.own.metric("jobferry_work_queue_depth")
 
         eventually(is_still, patience=PATIENCE)

@@ -49,6 +49,8 @@ class Cache:
         self.listeners: list[Listener] = []
         """Called with the last known body after each change or removal."""
         self._objects: dict[Key, Packed] = {}
+        self._removed: dict[Key, int] = {}
+        """The last versions of those that a list which is under way may still show."""
 
     def __iter__(self) -> Iterator[Key]:
         return iter(list(self._objects))
@@ -80,7 +82,7 @@ class Cache:
         key = key_of(body)
         known = self.get(key)
         if known and known["metadata"]["uid"] == body["metadata"]["uid"]:
-            del self._objects[key]
+            self._removed[key] = max(self._objects.pop(key).version, version_of(body))
             self._announce(key, known)
 
     def reset(self, items: Sequence[Packed], version: int, namespace: str = "") -> None:
@@ -91,8 +93,9 @@ class Cache:
                 self.remove(_unpacked(known.text))
         # Jobs take their turns in the order in which they are announced.
         for item in sorted(items):
-            if item.version > self.version(item.key):
+            if item.version > max(self.version(item.key), self._removed.get(item.key, 0)):
                 self._store(item)
+        self._removed = {key: last for key, last in self._removed.items() if namespace not in ("", key[0])}
 
     def _store(self, item: Packed) -> None:
         self._objects[item.key] = item

@@ -46,6 +46,11 @@ class BackendError(Exception):
 class Unanswered(BackendError):
     """The request may have taken effect all the same."""
 
+    def __init__(self, trouble: Trouble, message: str, *, lasting: bool = False) -> None:
+        """`lasting` says that the same request would probably fail in the same way."""
+        super().__init__(trouble, message)
+        self.lasting = lasting
+
 
 class Refusal(Exception):
     """A job cannot run on a backend as it is written."""

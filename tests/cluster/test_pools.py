@@ -174,6 +174,7 @@ def test_a_pool_says_what_is_wrong_with_its_members(namespace, pods):
         ("narcissus", ["narcissus", "good"], "InvalidSpec", "narcissus is the pool itself"),
         ("nested", ["other"], "InvalidSpec", "other is another pool"),
         ("mixed", ["real", "good"], "InvalidSpec", "good is simulated"),
+        ("partial", ["absent", "good"], "MemberNotFound", "good is simulated"),
         ("down", ["broken"], "NoMemberReady", "broken: MissingReference"),
         ("lacking", ["later"], "MemberNotFound", "no backend named later"),
     ):
@@ -202,3 +203,15 @@ def test_a_pool_grants_nothing_that_its_members_do_not(namespace, pods):
             in namespace.job({"backend": name, **spec}).shows(reason="BackendNotReady")["message"]
         )
     assert namespace.job({"backend": "plain", **spec}).outcome() == ("PrivilegedDenied", 255)
+
+
+def test_a_member_that_is_down_keeps_its_jobs_and_takes_no_place_from_others(full, namespace):
+    site = full(after="8s", maxJobs=1)
+    stuck = site.job()
+    stuck.shows(phase="Queued", backend="hpc")
+    site.shims.inject(site.slurm.commands, "echo Connection refused >&2; exit 1")
+    time.sleep(8)
+    assert site.job().result()["backend"] == "pods"
+    assert (stuck.status["backend"], stuck.status.get("overflowedFrom")) == ("hpc", None)
+    site.shims.mend(site.slurm.commands)
+    assert stuck.result()["backend"] == "pods"

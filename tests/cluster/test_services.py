@@ -189,6 +189,44 @@ def test_without_scontrol_on_the_node_the_exit_code_still_tells_the_truth(namesp
     assert target.job(namespace, backend="broken", command=["true"]).result()["phase"] == "Failed"
 
 
+@on("slurmrest")
+def test_what_a_proxy_or_slurm_keeps_refusing_is_shown(namespace, rig, target):
+    refusal = Message(b'{"meta": {}, "errors": [{"error": "Access denied caf\xe9"}]}', 500)
+    rig.front.fault = lambda request, forward: (
+        refusal if re.search(target.admission, request.line) else forward(request)
+    )
+    gated = target.job(namespace, script="echo $SRUN_CPUS_PER_TASK", nativeArgs=["-c3"])
+    gated.until(lambda status: "Access denied caf" in status["message"])
+    rig.front.fault = lambda request, forward: (
+        page(413)(0, 0) if "submit" in request.line else forward(request)
+    )
+    large = target.job(namespace, command=["true"])
+    assert (gated.outcome(), target.output(gated)) == (("Completed", 0), "3\n")
+    assert large.outcome() == ("Rejected", 255)
+    assert "413" in large.status["message"]
+
+
+@on("arc")
+def test_a_start_that_arc_only_guesses_and_a_record_that_is_late_mislead_nothing(namespace, rig, target):
+    def guess(request, forward):
+        answer = forward(request)
+        if "action=status" in request.line:
+            answer.body = answer.body.replace(b"ACCEPTED", b"RUNNING")
+        return answer
+
+    rig.front.fault = guess
+    (waiting,) = target.waiting_jobs(namespace, 1, command=["true"], queueTimeout="5s")
+    waiting.until(lambda status: status.get("attempt", {}).get("withdrawing"))
+    failures = [page(404), page(500)]
+    rig.front.fault = lambda request, forward: (
+        failures.pop()(0, 0) if failures and request.line.endswith("/exit") else forward(request)
+    )
+    rig.backend.patch({"accountingDelay": "1m"})
+    assert waiting.outcome() == ("QueueTimeout", 255)
+    assert target.job(namespace, command=["true"]).outcome() == ("Completed", 0)
+    assert not failures
+
+
 @on("arc")
 def test_a_certificate_must_be_whole_current_and_known_to_the_site(namespace, rig, target, tmp_path):
     backend, arex = target.backend(namespace, "direct"), target.arex

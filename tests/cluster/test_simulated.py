@@ -76,3 +76,31 @@ def test_a_made_up_success_does_not_stand_once_the_job_names_a_real_backend(name
         assert job.outcome() == ("Error", 1)
         assert (job.status["run"], job.status.get("simulated")) == (2, None)
     assert jobs[1].status["tasks"]["failed"] == 2
+
+
+def test_what_was_simulated_runs_anew_when_its_pool_turns_real(namespace, pods):
+    backend(namespace, **QUICK, outcomes=[{"percent": 50, "names": "many", "reason": "Error"}])
+    pods.backend(namespace)
+    pool = namespace.backend({"type": "pool", "pool": {"members": ["dry"]}}, "pool")
+    spec = {
+        "backend": "pool",
+        "image": IMAGE,
+        "array": {"count": 40},
+        "retry": [{"limit": 1, "backoff": "1h"}],
+    }
+    job = namespace.job({**FALSE, **spec}, "many")
+    assert job.shows(reason="RetryBackoff")["tasks"]["succeeded"]
+    job.patch({"suspend": True})
+    pool.patch({"pool": {"members": ["site"]}})
+    status = job.shows(run=2)
+    assert not {"simulated", "tasks"} & status.keys()
+
+
+def test_a_backend_that_turns_simulated_makes_up_no_result_for_its_real_jobs(namespace, pods):
+    site = pods.backend(namespace)
+    job = pods.job(namespace, script="sleep 4; exit 3")
+    job.shows(phase="Running")
+    site.patch({"type": "simulated", "simulated": QUICK})
+    assert "another type" in job.shows(reason="BackendNotFound")["message"]
+    site.patch({"type": "pod", "simulated": None})
+    assert job.outcome() == ("Error", 3)

@@ -182,6 +182,8 @@ def test_a_throttled_call_is_tried_again_and_then_given_a_rest(aws, stub):
 
 def test_a_submission_that_may_have_landed_is_not_sent_again(aws, stub):
     assert isinstance(asyncio.run(aws.submit([replace(launch(aws), first_hand=False)]))[TOKEN], Unclear)
+    others = [replace(launch(aws), first_hand=False, handle=recorded(token=f"{TOKEN}.{n}")) for n in range(3)]
+    assert len(asyncio.run(aws.submit(others))) == 3
     knows_the_definition(stub)
     stub.add_client_error("submit_job", "ServerException", "Oops", 500)
     for _ in range(2):

@@ -66,3 +66,10 @@ def test_the_list_of_one_namespace_removes_nothing_of_another():
     cache = cache_of(body(1))
     cache.reset([], version=10, namespace="other")
     assert list(cache) == [KEY]
+
+
+def test_a_list_that_began_before_a_deletion_does_not_bring_the_object_back():
+    cache = cache_of(body(5))
+    cache.remove(body(9))
+    cache.reset([Packed.of(body(5))], 7)
+    assert cache.get(KEY) is None

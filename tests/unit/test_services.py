@@ -177,3 +177,14 @@ def test_a_bundle_runs_its_command_once_in_any_root(tmp_path_factory, root, word
     env = {"HOME": str(home), "PATH": "/usr/bin:/bin", "JOBFERRY_NODE_DIR": str(home)}
     assert [subprocess.run(["sh", "-c", text], env=env).returncode for _ in range(2)] == [3, 255]
     assert (home / "ran").read_bytes().decode() == f"[{word}]"
+
+
+def test_a_bundle_pulls_an_image_into_the_jobs_folder(tmp_path):
+    program = tmp_path / "apptainer"
+    program.write_text('#!/bin/sh\nfor word; do case $word in *.sif*) touch "$word" ;; esac; done\n')
+    program.chmod(0o755)
+    traits = xrsl.Traits(backend_spec(apptainer={"program": str(program)}))
+    text = bundle.script(traits, launch(traits, image="busybox"), root='"$HOME"')
+    env = {"HOME": str(tmp_path), "PATH": "/usr/bin:/bin", "JOBFERRY_NODE_DIR": str(tmp_path)}
+    assert subprocess.run(["sh", "-c", text], env=env).returncode == 0
+    assert list(tmp_path.glob("jobs/lab/align-01234567/image-*.sif"))

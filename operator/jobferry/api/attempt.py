@@ -18,6 +18,11 @@ class Placement(Model):
     folder: str | None = None
     """The job's folder on the site. Each attempt has a subfolder, named for its token, with its logs."""
 
+    @property
+    def where(self) -> str:
+        """Two sites can have a folder of the same path."""
+        return f"{self.site} {self.folder}"
+
 
 class Attempt(Model):
     number: int

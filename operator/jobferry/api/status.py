@@ -164,5 +164,5 @@ class JobStatus(Model):
         """Every place where the job may have a folder."""
         latest = [] if self.expired else [one.placement for one in (self.attempt, self.array) if one]
         return list(
-            {place.folder: place for place in [*(self.leftovers or []), *latest] if place.folder}.values()
+            {place.where: place for place in [*(self.leftovers or []), *latest] if place.folder}.values()
         )

@@ -103,7 +103,10 @@ class Backends:
             self.queue.add(key)
 
     def at(self, placement: Placement, namespace: str) -> Served | None:
-        return self._served.get(backend_key(placement, namespace)) if placement.kind else self._plain_pods
+        """None too where its type has changed to one that would misread what the old one left."""
+        served = self._served.get(backend_key(placement, namespace)) if placement.kind else self._plain_pods
+        types = {placement.site.partition(":")[0], served.resource.spec.type if served else ""}
+        return served if len(types) == 1 or types <= registry.DRIVERS.keys() else None
 
     def credentials_in(self, namespace: str) -> set[str]:
         """The Secrets of a namespace that backends log in with."""

@@ -38,14 +38,14 @@ class Deletion:
 
     def _folders_gone(self, job: BatchJob, body: Object) -> bool:
         settled = self._settled.setdefault(job.metadata.uid, set())
-        folders = {place.folder: place for place in job.status.folders if place.folder}
-        for folder in folders.keys() - settled:
-            place = folders[folder]
+        folders = {place.where: (place, place.folder) for place in job.status.folders if place.folder}
+        for where in folders.keys() - settled:
+            place, folder = folders[where]
             served = self._backends.at(place, job.metadata.namespace)
             left = served.poller.remove(key_of(body), folder) if served else f"backend {place.name} is gone"
             trouble = served.poller.trouble if served else None
             if left is not None:
-                settled.add(folder)
+                settled.add(where)
             if left:
                 self._warn(job, "FolderLeft", f"{folder} stays on {place.site}: {left}")
             elif left is None and trouble and trouble.trouble not in {Trouble.CONNECTING, *settled}:

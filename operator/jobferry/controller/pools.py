@@ -23,6 +23,7 @@ class Pool:
         assert resource.spec.pool
         found = {name: look_up(name) for name in resource.spec.pool.members}
         kinds = {one.resource.spec.type for one in found.values() if isinstance(one, Served)}
+        maybe_real = len(kinds) > 1 or any(isinstance(one, str) for one in found.values())
         members, faults = [], []
         for name, one in found.items():
             if isinstance(one, str):
@@ -30,9 +31,9 @@ class Pool:
             elif isinstance(one, BatchBackend):
                 what = "the pool itself" if one.metadata.uid == resource.metadata.uid else "another pool"
                 faults.append(BackendError(Trouble.INVALID, f"The member {name} is {what}"))
-            elif one.resource.spec.type == SIMULATED and len(kinds) > 1:
+            elif one.resource.spec.type == SIMULATED and maybe_real:
                 faults.append(
-                    BackendError(Trouble.INVALID, f"The member {name} is simulated, and others are real")
+                    BackendError(Trouble.INVALID, f"The member {name} is simulated, and not all others are")
                 )
             else:
                 members.append(one)

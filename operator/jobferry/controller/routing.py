@@ -14,6 +14,7 @@ from jobferry.controller.served import Served
 from jobferry.controller.slots import Slots
 from jobferry.errors import Trouble
 from jobferry.lifecycle import overflow
+from jobferry.lifecycle.decide import upcoming
 from jobferry.lifecycle.decision import BackendView, Decision
 from jobferry.lifecycle.evidence import Deferred, Refused
 
@@ -42,9 +43,9 @@ class Ways:
     def next_members(self, status: JobStatus, now: datetime) -> list[Served]:
         """Those that it could move on to, once that is due."""
         due, left = self.overflow_time(status), status.overflowed_from or []
-        if due is None or now < due or overflow.is_leaving(status):
+        # Where it cannot be taken back for now, it must not keep a place from others.
+        if due is None or now < due or not isinstance(self.pinned, Served) or self.pinned.poller.trouble:
             return []
-        assert isinstance(self.pinned, Served)
         return [one for one in self.members[self.members.index(self.pinned) + 1 :] if one.name not in left]
 
 
@@ -61,6 +62,7 @@ class Route:
 class Routing:
     def __init__(self, backends: Backends, wake: Callable[[Key], None]) -> None:
         self._backends, self._slots = backends, Slots(wake)
+        self._reserved: dict[Key, Served] = {}
 
     def arrived(self, key: Key, created: datetime) -> None:
         self._slots.arrived(key, created)
@@ -81,7 +83,7 @@ class Routing:
     def ways(self, job: BatchJob) -> Ways:
         place, pinned = job.status.pinned, None
         if place:
-            gone = f"{place.kind} {place.name} is gone, so the job cannot be followed"
+            gone = f"{place.kind} {place.name} is gone or has another type, so the job cannot be followed"
             pinned = self._backends.at(place, job.metadata.namespace) or Deferred(
                 Reason.BACKEND_NOT_FOUND, gone
             )
@@ -95,19 +97,16 @@ class Routing:
             return Route(here)
         if isinstance(here, Served) and ways.pinned:
             return self._pinned(key, job, here, ways, outlooks, now)
-        self._reserve(key, None)
         if isinstance(here, Pool):
-            return self._first(key, job, here, outlooks)
+            route = self._first(key, job, here, outlooks)
+            return route if outlooks else replace(route, full=())
         return Route(self._view(key, here, outlooks), here, outlooks.get(here, Outlook()))
 
     def note(self, key: Key, route: Route, decision: Decision) -> None:
         """Take, ask for and give up places as the decision says."""
         status = decision.status
         self.count(key, status)
-        if route.reserved or not (
-            overflow.is_leaving(status) or (status.overflowed_from and not status.pinned)
-        ):
-            self._reserve(key, route.reserved if overflow.is_leaving(status) else None)
+        self._reserve(key, route.reserved if status.overflowed_from else None)
         waits = route.full and (status.pinned or status.reason == Reason.THROTTLED)
         lines = route.full if waits else [route.served] if route.served else []
         self._slots.wants(key, [_line(one.key, key) for one in lines], 1 if waits else decision.wants)
@@ -116,7 +115,7 @@ class Routing:
         outlook = outlooks.get(served, Outlook())
         view = outlook.view(served)
         room = self._slots.room(key, _line(served.key, key), view.max_jobs) if outlook.plan else 0
-        return replace(view, room=room)
+        return replace(view, room=room + bool(outlook.plan and self._reserved.get(key) is served))
 
     def _pinned(
         self, key: Key, job: BatchJob, here: Served, ways: Ways, outlooks: Outlooks, now: datetime
@@ -132,7 +131,9 @@ class Routing:
         }
         able = [one for one in later if not later[one].obstacle]
         taker = next((one for one in able if later[one].room), None)
-        view = replace(view, superseded=superseded, overflows=taker is not None)
+        view = replace(
+            view, superseded=superseded, overflows=bool(taker) and not overflow.is_leaving(job.status)
+        )
         return Route(
             view, here, outlooks.get(here, Outlook()), full=() if taker else tuple(able), reserved=taker
         )
@@ -141,7 +142,9 @@ class Routing:
         """The first member that is ready, can honour the job and has room. Those that it has left go last."""
         left = job.status.overflowed_from or []
         views: dict[Served, BackendView] = {}
-        for member in sorted(pool.members, key=lambda member: member.name in left):
+        home = overflow.home(upcoming(job))
+        members = [one for one in pool.members if one.name == home] or pool.members
+        for member in sorted(members, key=lambda member: member.name in left):
             view = views[member] = self._view(key, member, outlooks)
             outlook, trouble = outlooks.get(member, Outlook()), member.poller.trouble
             # After a restart, the preferred member may be the last to answer.
@@ -152,6 +155,10 @@ class Routing:
 
     def _reserve(self, key: Key, member: Served | None) -> None:
         """So that no more jobs give up their place in a queue than the next member has room for."""
+        if self._reserved.pop(key, None) is None and member is None:
+            return
+        if member:
+            self._reserved[key] = member
         self._slots.holds((key[0], f"{key[1]}/next"), member and _line(member.key, key), 1 if member else 0)
 
 

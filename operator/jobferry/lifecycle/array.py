@@ -133,7 +133,7 @@ def _placed(status: JobStatus, state: ArrayState, backend: BackendView) -> tuple
     """With nothing in a scheduler, the array goes where its spec leads."""
     if state.batches:
         return status, state
-    left = [place for place in status.folders if place.folder != backend.placement.folder]
+    left = [place for place in status.folders if place.where != backend.placement.where]
     tasks = (status.tasks or summary.counts(state, None)).but(record=backend.record)
     return (
         status.but(leftovers=left or None, work_dir=backend.work_dir, tasks=tasks),

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 
+from jobferry.api.attempt import SIMULATED
 from jobferry.api.job import BatchJob
 from jobferry.api.status import JobStatus, Phase, Reason
 from jobferry.lifecycle import array, edits, expiry, overflow, single, wishes
@@ -12,6 +13,9 @@ from jobferry.lifecycle.decision import Action, BackendView, Decision
 from jobferry.lifecycle.dependencies import Absent
 from jobferry.lifecycle.evidence import Deferred, Evidence, Refused
 from jobferry.lifecycle.outcome import UNKNOWN_EXIT_CODE
+from jobferry.lifecycle.transitions import waiting
+
+_FOR_REAL = Deferred(Reason.SUBMITTING, "Its backend is a real one now, so a new run follows")
 
 
 def decide(
@@ -39,6 +43,8 @@ def decide(
         decision = single.carry_on(job, backend, evidence.get(status.live_attempt.token, Evidence()), now)
     elif is_over(job, upstream):
         decision = expiry.expire(job, now, needed=needed)
+    elif status.simulated and isinstance(backend, BackendView) and backend.placement.site != SIMULATED:
+        decision = Decision(waiting(edits.start_over(job.spec, status, new_run=True), _FOR_REAL))
     elif is_array(upcoming(job), job):
         decision = array.advance(job.but(status=upcoming(job)), backend, evidence, upstream, now, token)
     else:

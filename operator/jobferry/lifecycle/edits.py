@@ -82,9 +82,9 @@ def must_run_again(spec: JobSpec, finished: JobStatus) -> bool:
     return finished.phase is Phase.FAILED and finished.settings_hash != settings_hash(spec)
 
 
-def start_over(spec: JobSpec, status: JobStatus) -> JobStatus:
+def start_over(spec: JobSpec, status: JobStatus, *, new_run: bool = False) -> JobStatus:
     """A status without an attempt: of the same run, or of the next if what runs has changed."""
-    new_work = work_changed(spec, status)
+    new_work = new_run or work_changed(spec, status)
     fresh = JobStatus(
         phase=Phase.PENDING,
         run=(status.run or 1) + (new_work and bool(status.attempts or status.array)),
@@ -96,14 +96,14 @@ def start_over(spec: JobSpec, status: JobStatus) -> JobStatus:
     )
     if new_work:
         return fresh
-    fresh = fresh.but(attempts=status.attempts, tasks=status.tasks)
+    fresh = fresh.but(attempts=status.attempts, tasks=status.tasks, simulated=status.simulated)
     if not (status.finished or request_changed(spec, status)):
         fresh = fresh.but(overflowed_from=status.overflowed_from)
     if status.array:
         array = status.array.but(cursor=0, cohorts=[], failure=None, halted=None)
         # An expired folder is gone for good.
         array = array.but(placement=array.placement.but(folder=None))
-        return fresh.but(array=array, simulated=status.simulated)
+        return fresh.but(array=array)
     if status.finished:
         return fresh
     return fresh.but(retries=status.retries, retry_time=status.retry_time)

@@ -19,6 +19,11 @@ def due(status: JobStatus, after: float) -> datetime | None:
     return since and since + timedelta(seconds=min(after, _LONGEST_WAIT))
 
 
+def home(status: JobStatus) -> str | None:
+    """The member that an array stays with, once a task of it has started."""
+    return status.array.placement.name if status.array and _has_started(status) else None
+
+
 def is_leaving(status: JobStatus) -> bool:
     return status.pinned is not None and status.pinned.name in (status.overflowed_from or ())
 

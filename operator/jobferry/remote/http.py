@@ -15,10 +15,11 @@ from jobferry.api.services import HttpSettings
 from jobferry.errors import BackendError, Trouble, Unanswered
 from jobferry.remote.allowed_hosts import AllowedHosts
 from jobferry.remote.http_credentials import Credentials
+from jobferry.remote.transport import MAX_REPLY
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
-MAX_REPLY = 128 * 2**20
+_MOST_VALUES = 4_000_000
 _TIMEOUT = aiohttp.ClientTimeout(total=180, connect=20, sock_read=60)
 _SECRET_LIFE = 60
 _USUAL_PAUSE, _LONGEST_PAUSE = 5, 3600
@@ -36,8 +37,12 @@ class Response:
     body: bytes
 
     def read_as(self, shape: type[Shape]) -> Shape:
+        # Parsed, a value takes up to a hundred bytes, however short its text.
+        if sum(map(self.body.count, (b",", b"[", b"{"))) > _MOST_VALUES:
+            message = f"The answer to {self.call} has more than {_MOST_VALUES:,} values"
+            raise Unanswered(Trouble.UNREADABLE_REPLY, message)
         try:
-            return shape.model_validate_json(self.body)
+            return shape.model_validate_json(self.body.decode(errors="replace"))
         except ValidationError:
             raise self.failure() from None
 
@@ -48,7 +53,8 @@ class Response:
             return Unanswered(Trouble.SCHEDULER_DOWN, answer)
         html = "html" in self.content_type or self.body.lstrip()[:1] == b"<"
         sent = "HTML" if html else "something else" if self.body else "nothing"
-        return Unanswered(Trouble.UNREADABLE_REPLY, f"{answer} and {sent}, where the service's JSON was due")
+        message = f"{answer} and {sent}, where the service's JSON was due"
+        return Unanswered(Trouble.UNREADABLE_REPLY, message, lasting=self.status >= 400)
 
 
 class Endpoint:

@@ -17,9 +17,18 @@ from jobferry.backends.planning import make_plan
 from jobferry.backends.pod import records
 from jobferry.backends.service import bundle
 from jobferry.backends.service.gated import Gated, absent, instance_of, is_recorded
-from jobferry.errors import Refusal
+from jobferry.errors import Refusal, Trouble, Unanswered
 from jobferry.kube import Object
-from jobferry.lifecycle.evidence import Claim, Deferred, Observation, Refused, Setback, Stage, Unclear
+from jobferry.lifecycle.evidence import (
+    NO_REPORT,
+    Claim,
+    Deferred,
+    Observation,
+    Refused,
+    Setback,
+    Stage,
+    Unclear,
+)
 from jobferry.remote.layout import JobFolder
 from jobferry.remote.records import parse_record
 
@@ -34,7 +43,16 @@ _REFUSALS = ("description", "parse", "queue", "runtime environment", "not suppor
 class _Known:
     native_id: str
     admitted: bool = False
+    has_run: bool = False
     verdict: Observation | None = None
+
+    @property
+    def is_settled(self) -> bool:
+        """A-REX answers 404 for any file that it fails to open, so a missing one is looked for again."""
+        seen, record = self.verdict, self.verdict.record if self.verdict else None
+        if seen and seen.claim is Claim.SEALED:
+            return True
+        return bool(record and not (record.outputs and record.outputs.error == NO_REPORT))
 
 
 class Arc(Gated):
@@ -81,13 +99,14 @@ class Arc(Gated):
         jobs = await self.sessions.act("list", "status", (one.native_id for one in known.values()))
         if not known:
             await self.sessions.all()
+        await self._confirm_starts([(one, jobs[one.native_id]) for one in known.values() if not one.has_run])
         seen = {
             token: replies.live(job.id, job.state, admitted=one.admitted)
             for token, one in known.items()
             if (job := jobs[one.native_id]).code != 404 and job.state != replies.GONE
         }
         due = [h for h in handles if h.token in seen and seen[h.token].stage is Stage.ENDED]
-        await self._read_verdicts([(h, known[h.token]) for h in due if not known[h.token].verdict])
+        await self._read_verdicts([(h, known[h.token]) for h in due if not known[h.token].is_settled])
         seen |= {h.token: known[h.token].verdict or replace(seen[h.token], stage=Stage.ENDING) for h in due}
         stages = [one.stage for one in seen.values()]
         self._own_jobs = Capacity(
@@ -197,9 +216,23 @@ class Arc(Gated):
         for handle, known in ended:
             activity = jobs[known.native_id].activity
             if activity and activity.name and replies.STAGES.get(activity.state) is Stage.ENDED:
-                known.verdict = await self._with_record(
-                    handle, known, replies.ended(known.native_id, activity)
-                )
+                try:
+                    known.verdict = await self._with_record(
+                        handle, known, replies.ended(known.native_id, activity)
+                    )
+                except Unanswered as error:
+                    # One job's file must not hold up the others.
+                    if error.trouble is Trouble.UNREACHABLE:
+                        raise
+
+    async def _confirm_starts(self, jobs: list[tuple[_Known, replies.Job]]) -> None:
+        """A-REX calls any job in the batch system RUNNING, until its information provider has looked."""
+        new = [(known, job) for known, job in jobs if job.state == "RUNNING"]
+        details = await self.sessions.act("details", "info", (job.id for _, job in new))
+        for known, job in new:
+            activity = details[job.id].activity
+            job.state = activity.state if activity and activity.name else "OTHER"
+            known.has_run = job.state == "RUNNING"
 
     async def _with_record(self, handle: Handle, known: _Known, seen: Observation) -> Observation:
         if seen.claim is Claim.SEALED:

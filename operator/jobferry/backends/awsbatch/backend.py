@@ -115,7 +115,11 @@ class AwsBatch(Service):
             if own.native_id:
                 operation = "terminate_job" if even_if_started else "cancel_job"
                 await self._answer("cancel", operation, jobId=own.native_id, reason=states.STOP_REASON)
-            elif not handle.instance and own.first_missed and self._is_long_ago(own.first_missed):
+            elif (
+                not handle.instance
+                and own.first_missed
+                and self._is_long_ago(max(own.first_missed, own.sent or 0))
+            ):
                 given_up.add(handle.token)
         return given_up
 

@@ -42,13 +42,14 @@ class Service(RecordedInCluster):
             try:
                 answer = await self._submit(launch)
             except Unanswered as error:
-                answer = Unclear(str(error))
+                answers[launch.handle.token] = Unclear(str(error), passing=not error.lasting)
+                break
             except BackendError:
                 if not answers:
                     raise
                 break
             answers[launch.handle.token] = answer
-            if isinstance(answer, Deferred | Unclear) or time.monotonic() > until:
+            if isinstance(answer, Deferred) or time.monotonic() > until:
                 break
         return answers
 

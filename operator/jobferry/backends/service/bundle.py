@@ -27,7 +27,7 @@ def inside_root(folder: str, token: str = "") -> str:
 
 
 def contents(traits: JobTraits, launch: Launch) -> dict[str, str | bytes]:
-    """Only the node knows where the root is, so the shell files take it from $jf_root."""
+    """Only the node knows where the root is, so the shell files take it from $jf_work_root."""
     # With a space in it, the mark is always inside single quotes.
     mark, handle = f"/{secrets.token_hex(8)} root", launch.handle
     assert handle.folder
@@ -36,7 +36,7 @@ def contents(traits: JobTraits, launch: Launch) -> dict[str, str | bytes]:
     made = attempt_files.files(traits, launch.plan, setting, folder, hints="/dev/null")
     made["setup"] = "\n".join([unix_lines(traits.spec.setup), "[ $? = 0 ] || exit", _SAVE_ENV])
     return {
-        name: str(text).replace(mark, """'"$jf_root"'""") if name in _NAMING_PATHS else text
+        name: str(text).replace(mark, """'"$jf_work_root"'""") if name in _NAMING_PATHS else text
         for name, text in made.items()
     }
 
@@ -60,10 +60,10 @@ def script(
     lines = [
         "#!/bin/sh",
         '[ "$HOME" ] || HOME=$(getent passwd "$(id -u)" | cut -d: -f6)',
-        f"export HOME jf_root={root}",
-        f'jf_files="$jf_root"/{quote(inside_root(handle.folder, handle.token))}',
+        f"export HOME jf_work_root={root}",
+        f'jf_files="$jf_work_root"/{quote(inside_root(handle.folder, handle.token))}',
         f'jf_id="{traits.job_id}" jf_time_limit={time_limit or ""}',
-        "jf_work_dir=" + ("" if plan.working_dir else f'"$jf_root"/{quote(own_work_dir)}'),
+        "jf_work_dir=" + ("" if plan.working_dir else f'"$jf_work_root"/{quote(own_work_dir)}'),
         f"jf_report() {{ {report}; }}",
         "jf_unpack() {",
     ]

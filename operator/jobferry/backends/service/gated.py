@@ -12,7 +12,8 @@ from jobferry.api.backend import BatchBackend
 from jobferry.backends.contract import Handle, Services
 from jobferry.backends.service.backend import Service
 from jobferry.lifecycle.evidence import Claim, Observation, Stage
-from jobferry.remote.http import MAX_REPLY, Endpoint, Response
+from jobferry.remote.http import Endpoint, Response
+from jobferry.remote.transport import MAX_REPLY
 
 
 def instance_of(native_id: str) -> str:

@@ -33,6 +33,8 @@ Shape = TypeVar("Shape", bound=replies.Reply)
 # They go in a URL.
 _NAMES_PER_QUERY = 100
 _FRESH_FOR = 600
+_HISTORY_PATIENCE = 3600
+_AWAITED = Observation(stage=Stage.ENDING, native_state="not listed, and accounting does not answer")
 _BAD_TOKEN = ("authentication", "Zero Bytes were transmitted")
 
 
@@ -50,6 +52,10 @@ class SlurmRest(Gated):
         """By token, from the latest listing and submissions. Ids are reused, so only these are acted on."""
         self._strays: dict[str, float] = {}
         """By id: when a gated job that is not followed was first listed."""
+        self._refusals: dict[str, str] = {}
+        """By token: what Slurm said against letting it start."""
+        self._history_failed: float | None = None
+        """Since when accounting has not answered."""
         self._fresh: dict[str, tuple[str, float]] = {}
         """By id: the token and the time of a submission that no poll has asked about yet."""
         self._own_jobs = Capacity()
@@ -114,11 +120,18 @@ class SlurmRest(Gated):
         found = {handle.token: _chosen(handle, listed.get(handle.token, [])) for handle in handles}
         missing = [handle for handle in handles if handle.instance and not found[handle.token]]
         past = await self._history(missing)
-        found |= {handle.token: _chosen(handle, past.get(handle.token, [])) for handle in missing}
+        found |= {handle.token: _chosen(handle, (past or {}).get(handle.token, [])) for handle in missing}
         await self._sweep(handles, listed, followed)
-        return {
-            handle.token: job.observation() if (job := found[handle.token]) else absent(handle)
+        self._refusals = {token: words for token, words in self._refusals.items() if token in followed}
+        seen = {
+            handle.token: _AWAITED if past is None and handle.instance else absent(handle)
             for handle in handles
+        }
+        seen |= {token: job.observation() for token, job in found.items() if job}
+        return seen | {
+            token: replace(seen[token], detail=f"Slurm refuses to set its start time: {words}")
+            for token, words in self._refusals.items()
+            if words and seen[token].gated
         }
 
     async def capacity(self) -> Capacity:
@@ -131,10 +144,11 @@ class SlurmRest(Gated):
         )
 
     async def admit(self, handles: Sequence[Handle]) -> None:
-        for native_id in self._recorded_ids(handles):
-            await self._call(
-                "admit", "POST", f"job/{native_id}", replies.Reply, requests.release(self._version)
-            )
+        for handle in handles:
+            for native_id in self._recorded_ids([handle]):
+                body = requests.release(self._version)
+                reply = await self._call("admit", "POST", f"job/{native_id}", replies.Reply, body)
+                self._refusals[handle.token] = reply.words
 
     async def stop(self, handles: Sequence[Handle], *, even_if_started: bool) -> set[str]:
         """Only a later listing shows that a job has gone without starting."""
@@ -197,18 +211,27 @@ class SlurmRest(Gated):
             if await self._gate_again(native_id):
                 await self._cancel(native_id)
 
-    async def _history(self, missing: Sequence[Handle]) -> dict[str, list[Job]]:
-        """Accounting that is down adds nothing, and it can show a job as running long after its end."""
+    async def _history(self, missing: Sequence[Handle]) -> dict[str, list[Job]] | None:
+        """None while accounting is down. It can show a job as running long after its end."""
         found: list[Job] = []
         names = map(job_name, missing if self._has_history else ())
         while chunk := list(itertools.islice(names, _NAMES_PER_QUERY)):
-            query = {"start_time": f"now-{seconds_back(missing)}", "job_name": ",".join(chunk)}
-            path = f"/slurmdb/v0.0.{self._version}/jobs?{urlencode(query | {'skip_steps': 'true'})}"
-            try:
-                found += (await self._ask("history", "GET", path)).read_as(replies.PastJobs).jobs or []
-            except BackendError:
-                break
+            if (jobs := await self._past_jobs(chunk, seconds_back(missing))) is None:
+                self._history_failed = self._history_failed or time.monotonic()
+                # slurmrestd offers accounting even on some sites that have none.
+                return None if time.monotonic() - self._history_failed < _HISTORY_PATIENCE else {}
+            found += jobs
+        self._history_failed = None
         return _by_token(job for job in found if _stage(job) is Stage.ENDED and job.user_name == self._user)
+
+    async def _past_jobs(self, names: Sequence[str], seconds: int) -> Sequence[Job] | None:
+        query = urlencode({"start_time": f"now-{seconds}", "job_name": ",".join(names), "skip_steps": "true"})
+        try:
+            response = await self._ask("history", "GET", f"/slurmdb/v0.0.{self._version}/jobs?{query}")
+            reply = response.read_as(replies.PastJobs)
+        except BackendError:
+            return None
+        return None if reply.errors and "Nothing found" not in reply.words else reply.jobs or []
 
     async def _call(
         self, call: str, method: str, path: str, shape: type[Shape], body: object = None

@@ -122,7 +122,11 @@ class Job(BaseModel):
         return bundle.with_record(seen, self._record(seen)) if seen.stage is Stage.ENDED else seen
 
     def _never_started(self) -> bool:
-        return self.nodes in _NO_NODES and self.job_state in ("CANCELLED", "DEADLINE") and not self.comment
+        return (
+            self.nodes in _NO_NODES
+            and self.job_state in ("CANCELLED", "DEADLINE")
+            and "jobferry-exit" not in self.comment
+        )
 
     def _record(self, seen: Observation) -> Record | None:
         """A job that fails leaves its record in the comment. Its script exits with 0 only on a success."""

@@ -103,10 +103,14 @@ def submission(version: int, traits: Traits, plan: Plan, name: str, script: str)
     }
     job: Object = {field: value for field, value in wanted.items() if value} | native
     job |= {"name": name, "current_working_directory": "/", "standard_output": "/dev/null", **gate(version)}
+    # It is sbatch that sets this, and not the node.
+    env = {"PATH": _PATH} | (
+        {"SLURM_CPUS_PER_TASK": str(job["cpus_per_task"])} if "cpus_per_task" in job else {}
+    )
     if version == 38:
-        job |= {"environment": {"PATH": _PATH}, "no_requeue": True} | ({"gres": gres} if gres else {})
+        job |= {"environment": env, "no_requeue": True} | ({"gres": gres} if gres else {})
         return {"job": job, "script": script}
-    job |= {"environment": [f"PATH={_PATH}"], "requeue": False}
+    job |= {"environment": [f"{name}={value}" for name, value in env.items()], "requeue": False}
     if nodes := job.pop("nodes", None):
         job |= {"minimum_nodes": nodes, "maximum_nodes": nodes}
     if gres:
@@ -129,7 +133,10 @@ def release(version: int) -> Object:
 
 
 def _begin(version: int, time: int) -> Object:
-    return {"begin_time": f"uts{time}" if version == 38 else time if version == 39 else _wrapped(time)}
+    # v0.0.39 demands an environment even in an update, which then ignores it.
+    if version == 39:
+        return {"begin_time": time, "environment": [f"PATH={_PATH}"]}
+    return {"begin_time": f"uts{time}" if version == 38 else _wrapped(time)}
 
 
 def _wrapped(number: int) -> Object:
