@@ -13,7 +13,7 @@ demo: $(INSTALLED)
 
 # The tests mostly wait, so more workers than cores pay off. Each has its own servers.
 test: setup
-	$(BIN)/pytest --numprocesses=4 --dist=loadgroup
+	$(BIN)/pytest --numprocesses=5 --dist=loadgroup
 
 conformance: $(INSTALLED)
 	@[ -f "$(BACKEND)" ] || { echo "Usage: make conformance BACKEND=file.yaml" >&2; exit 1; }

@@ -189,6 +189,30 @@ def test_without_scontrol_on_the_node_the_exit_code_still_tells_the_truth(namesp
     assert target.job(namespace, backend="broken", command=["true"]).result()["phase"] == "Failed"
 
 
+@pytest.mark.xdist_group("slurmrest-accounting")
+def test_accounting_knows_the_jobs_that_slurm_has_forgotten(servers, namespace, operator):
+    target = servers.target(SlurmRestTarget, accounting=True)
+    rig = target.rig(namespace, operator, accountingDelay="1m")
+    jobs = {
+        ("Completed", 0): target.job(namespace, script="sleep 4"),
+        ("Error", 3): target.job(namespace, script="sleep 4; exit 3"),
+    }
+    for job in jobs.values():
+        job.shows(phase="Running")
+
+    def unlisted(request, forward):
+        nothing = Message(b'{"meta": {}, "errors": [], "jobs": []}')
+        return nothing if re.search(target.listing, request.line) else forward(request)
+
+    rig.front.fault = lambda request, forward: (
+        page(400)(request, forward) if "slurmdb" in request.line else unlisted(request, forward)
+    )
+    for job in jobs.values():
+        job.until(lambda status: "answered with 400" in status["nativeState"])
+    rig.front.fault = unlisted
+    assert [job.outcome() for job in jobs.values()] == list(jobs)
+
+
 @on("slurmrest")
 def test_what_a_proxy_or_slurm_keeps_refusing_is_shown(namespace, rig, target):
     refusal = Message(b'{"meta": {}, "errors": [{"error": "Access denied caf\xe9"}]}', 500)

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 import aiohttp
 from pydantic import BaseModel, ValidationError
+from yarl import URL
 
 from jobferry.api.services import HttpSettings
 from jobferry.errors import BackendError, Trouble, Unanswered
@@ -130,10 +131,13 @@ class Endpoint:
         way = (await self._allowed.ways_to(host))[0] if self._allowed else host
         try:
             address = (f"[{way}]" if ":" in way else way) + (f":{url.port}" if url.port else "")
+            path, mark, query = path.partition("?")
+            # The library would unescape the query's commas, which slurmrestd refuses.
+            target = URL(f"{URL(f'{url.scheme}://{address}{url.path}{path}')}{mark}{query}", encoded=True)
             # A connection of its own, since the library repeats a request that meets a stale one.
             async with aiohttp.request(
                 method,
-                f"{url.scheme}://{address}{url.path}{path}",
+                target,
                 data=body,
                 headers=headers | {"Host": url.netloc},
                 ssl=own.tls,
@@ -145,7 +149,7 @@ class Endpoint:
                     asked = reply.headers.get("Retry-After", "")[:9]
                     pause = min(int(asked), _LONGEST_PAUSE) if asked.isdecimal() else _USUAL_PAUSE
                     self._quiet_until = time.monotonic() + pause
-                call = f"{method} {url.path}{path.partition('?')[0]}"
+                call = f"{method} {url.path}{path}"
                 content = await _at_most(reply, limit, call)
                 return Response(
                     call, reply.status, reply.reason or "", reply.content_type, reply.content_length, content

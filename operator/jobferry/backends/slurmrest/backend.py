@@ -34,7 +34,6 @@ Shape = TypeVar("Shape", bound=replies.Reply)
 _NAMES_PER_QUERY = 100
 _FRESH_FOR = 600
 _HISTORY_PATIENCE = 3600
-_AWAITED = Observation(stage=Stage.ENDING, native_state="not listed, and accounting does not answer")
 _BAD_TOKEN = ("authentication", "Zero Bytes were transmitted")
 
 
@@ -56,6 +55,7 @@ class SlurmRest(Gated):
         """By token: what Slurm said against letting it start."""
         self._history_failed: float | None = None
         """Since when accounting has not answered."""
+        self._history_trouble = ""
         self._fresh: dict[str, tuple[str, float]] = {}
         """By id: the token and the time of a submission that no poll has asked about yet."""
         self._own_jobs = Capacity()
@@ -123,8 +123,10 @@ class SlurmRest(Gated):
         found |= {handle.token: _chosen(handle, (past or {}).get(handle.token, [])) for handle in missing}
         await self._sweep(handles, listed, followed)
         self._refusals = {token: words for token, words in self._refusals.items() if token in followed}
+        why = f"not listed, and accounting does not answer: {self._history_trouble[:200]}"
+        awaited = Observation(stage=Stage.ENDING, native_state=why)
         seen = {
-            handle.token: _AWAITED if past is None and handle.instance else absent(handle)
+            handle.token: awaited if past is None and handle.instance else absent(handle)
             for handle in handles
         }
         seen |= {token: job.observation() for token, job in found.items() if job}
@@ -229,8 +231,10 @@ class SlurmRest(Gated):
         try:
             response = await self._ask("history", "GET", f"/slurmdb/v0.0.{self._version}/jobs?{query}")
             reply = response.read_as(replies.PastJobs)
-        except BackendError:
+        except BackendError as error:
+            self._history_trouble = str(error)
             return None
+        self._history_trouble = reply.words
         return None if reply.errors and "Nothing found" not in reply.words else reply.jobs or []
 
     async def _call(
