@@ -109,7 +109,7 @@ class SlurmRest(Gated):
         self._own_jobs = Capacity(
             queued_jobs=stages.count(Stage.WAITING), running_jobs=stages.count(Stage.RUNNING)
         )
-        listed = _by_token(job for job in listing.jobs if job.user_name in (self._user, ""))
+        listed = self._own_by_token(listing.jobs)
         live = {
             token: {str(job.job_id) for job in jobs if _stage(job) is not Stage.ENDED}
             for token, jobs in listed.items()
@@ -224,7 +224,15 @@ class SlurmRest(Gated):
                 return None if time.monotonic() - self._history_failed < _HISTORY_PATIENCE else {}
             found += jobs
         self._history_failed = None
-        return _by_token(job for job in found if _stage(job) is Stage.ENDED and job.user_name == self._user)
+        return self._own_by_token(job for job in found if _stage(job) is Stage.ENDED)
+
+    def _own_by_token(self, jobs: Iterable[Job]) -> dict[str, list[Job]]:
+        """Slurm names no user where it cannot resolve one, and accounting none that has no association."""
+        grouped: dict[str, list[Job]] = defaultdict(list)
+        for job in jobs:
+            if job.user_name in (self._user, "") and (token := token_in(job.name)):
+                grouped[token].append(job)
+        return grouped
 
     async def _past_jobs(self, names: Sequence[str], seconds: int) -> Sequence[Job] | None:
         query = urlencode({"start_time": f"now-{seconds}", "job_name": ",".join(names), "skip_steps": "true"})
@@ -245,14 +253,6 @@ class SlurmRest(Gated):
 
 def _stage(job: Job) -> Stage:
     return states.STATES.get(job.job_state, (Stage.UNKNOWN,))[0]
-
-
-def _by_token(jobs: Iterable[Job]) -> dict[str, list[Job]]:
-    grouped: dict[str, list[Job]] = defaultdict(list)
-    for job in jobs:
-        if token := token_in(job.name):
-            grouped[token].append(job)
-    return grouped
 
 
 def _chosen(handle: Handle, jobs: list[Job]) -> Job | None:
