@@ -18,7 +18,7 @@ test: setup
 conformance: $(INSTALLED)
 	@[ -f "$(BACKEND)" ] || { echo "Usage: make conformance BACKEND=file.yaml" >&2; exit 1; }
 	JOBFERRY_TEST_PATIENCE=$${JOBFERRY_TEST_PATIENCE:-900} \
-		$(BIN)/pytest tests/conformance --verbose --timeout=0 --backend="$(BACKEND)"
+		$(BIN)/pytest tests/conformance --verbose --timeout=0 --many=200 --backend="$(BACKEND)"
 
 quick: $(INSTALLED)
 	$(BIN)/pytest -m "not servers"

@@ -11,12 +11,15 @@ from tests.targets.slurm import SlurmTarget
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# Kubernetes' programs then collect garbage less often, and the tests are short of CPU rather than memory.
+os.environ["GOGC"] = "400"
 
 
 def pytest_addoption(parser):
     parser.addoption(
         "--backend", type=Path, help="run tests/conformance on the site that this manifest names"
     )
+    parser.addoption("--many", type=int, default=30, help="the jobs in a full queue; Slurm's always has 200")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -79,7 +79,7 @@ def test_a_server_is_trusted_only_by_the_given_authority_and_its_name(namespace,
 
 @on("slurmrest", "arc")
 def test_a_twin_of_the_recorded_job_never_starts(namespace, rig, target):
-    """The first submission is held up until its successor has run."""
+    """The first submission is held up until its successor is recorded."""
     held = []
 
     def hold(request, forward):
@@ -90,7 +90,7 @@ def test_a_twin_of_the_recorded_job_never_starts(namespace, rig, target):
 
     rig.front.fault = hold
     job = target.job(namespace, script="echo ran; sleep 5")
-    job.shows(phase="Running")
+    job.until(lambda status: status.get("nativeId"))
     twin = json.loads(rig.front.forward(held[0]).body)
     assert job.outcome() == ("Completed", 0)
     assert target.outputs(job) == ["ran"]

@@ -78,13 +78,15 @@ def test_a_waiting_job_can_be_deleted_or_cancelled_from_outside(namespace, run, 
     assert "startTime" not in cancelled.status
 
 
-def test_200_jobs_cost_as_many_calls_per_poll_as_one(namespace, rig, target):
+def test_many_jobs_cost_as_many_calls_per_poll_as_one(namespace, rig, target, pytestconfig):
+    count = 200 if target.type == "slurm" else pytestconfig.getoption("--many")
+
     def all_queued():
         return all(status.get("nativeId") for status in namespace.statuses())
 
     target.waiting_jobs(namespace, 1, **TRUE)[0].shows(phase="Queued")
     for_one = rig.calls_per_poll()
-    target.waiting_jobs(namespace, 199, **TRUE)
+    target.waiting_jobs(namespace, count - 1, **TRUE)
     eventually(all_queued, patience=250, pause=1)
     assert rig.calls_per_poll() == for_one
     namespace.kubectl("delete", "bj", "--all", "--wait=false")

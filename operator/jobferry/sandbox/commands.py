@@ -1,5 +1,6 @@
 """Building command lines, and running short commands."""
 
+import os
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -18,13 +19,19 @@ def after_script(script: str) -> list[str]:
     return ["/bin/sh", "-ec", f'{script}\nexec "$@"', "sh"]
 
 
+def environment(own: Mapping[str, str] | None) -> dict[str, str]:
+    """Of the caller's variables, only the one that trades memory for CPU in Go's programs is passed on."""
+    tuning = {"GOGC": os.environ["GOGC"]} if "GOGC" in os.environ else {}
+    return {"PATH": SYSTEM_PATH, **tuning, **(own or {})}
+
+
 def run(
     argv: Argv, env: Mapping[str, str] | None = None, *, stdin: str = ""
 ) -> subprocess.CompletedProcess[str]:
     try:
         return subprocess.run(
             argv,
-            env={"PATH": SYSTEM_PATH, **(env or {})},
+            env=environment(env),
             input=stdin,
             capture_output=True,
             text=True,

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from jobferry.sandbox import keeper
-from jobferry.sandbox.commands import SYSTEM_PATH, Argv
+from jobferry.sandbox.commands import Argv, environment
 from jobferry.sandbox.errors import SandboxError, last_words
 
 # Generous, for a small machine that starts several sandboxes at once.
@@ -39,7 +39,7 @@ class Daemon:
     ) -> None:
         self.name = name
         self.log = directory / f"{name}.log"
-        self._command = {"argv": [str(word) for word in argv], "env": {"PATH": SYSTEM_PATH, **(env or {})}}
+        self._command = {"argv": [str(word) for word in argv], "env": environment(env)}
         self._ready = ready
         self._workers = workers
         self._process: psutil.Process | None = None
