@@ -197,6 +197,13 @@ def test_the_result_of_an_old_spec_is_not_shown_for_the_new_one():
     assert (after.status.phase, after.status.run, after.status.exit_code) == ("Pending", 2, None)
 
 
+def test_a_listing_that_overtakes_the_seal_is_no_start():
+    after, action = step(step(edit(QUEUED, suspend=True), listed(WAITING))[0], listed(RUNNING))
+    assert (after.status.start_time, action) == (None, Action.WITHDRAW)
+    assert step(after, listed(ended(Reason.CANCELLED, claim=Claim.SEALED)))[0].status.reason == "Held"
+    assert step(after, listed(replace(RUNNING, claim=Claim.HELD)))[0].status.phase == "Running"
+
+
 def test_an_edit_taken_back_does_not_fail_a_job_that_was_sealed_as_it_started():
     after, action = step(edit(QUEUED, queue="long"), listed(WAITING))
     assert action is Action.WITHDRAW

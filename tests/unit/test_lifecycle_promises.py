@@ -7,9 +7,9 @@ from datetime import timedelta
 import pytest
 
 from jobferry.api.status import JobStatus, Reason
-from jobferry.backends.contract import Handle
 from jobferry.backends.driver import Entry
 from jobferry.backends.tracing import is_plain, trace
+from jobferry.controller.tracking import live_attempts
 from jobferry.lifecycle.decide import decide
 from jobferry.lifecycle.decision import Action
 from jobferry.lifecycle.evidence import Deferred, Evidence, Observation, Record, Refused, Stage, Unclear
@@ -121,6 +121,8 @@ class History:
             assert len(listings) >= 2
             assert listings[-1] - listings[0] >= DELAY
             assert folder.record is None
+            # A success that comes after this is never seen.
+            folder.verdict_shown = True
         if status.native_id:
             assert len(listings) != 1, "one empty poll ended a job"
         if not self.job.metadata.deletion_timestamp:
@@ -143,7 +145,8 @@ class History:
         elif self.action in (Action.WITHDRAW, Action.CANCEL):
             folder.holder = folder.holder or SEAL
             folder.withdrawn |= bool(self.job.status.attempt.withdrawing)
-            self.evidence = replace(self.evidence, sealed=folder.holder == SEAL)
+            if self.random.random() < 0.7:  # Otherwise a poll overtakes the reply.
+                self.evidence = replace(self.evidence, sealed=folder.holder == SEAL)
             if (folder.holder == SEAL or self.action is Action.CANCEL) and self.random.random() < 0.5:
                 for native_id in folder.ids(Stage.WAITING) + folder.ids(Stage.RUNNING):
                     folder.move(native_id, Stage.ENDED, Reason.CANCELLED)
@@ -188,7 +191,7 @@ class History:
         folder, status = self.folder, self.job.status
         if not status.live_attempt:
             return
-        handle = Handle(token=status.attempt.token, namespace="lab", name="align", native_id=status.native_id)
+        handle = next(live_attempts(self.job)).handle
         entries = [] if empty else [Entry(handle.token, seen) for seen in folder.jobs.values()]
         seen = trace(handle, entries, Traces(folder.holder, folder.record), has_history=False)
         if is_plain(handle, entries):
@@ -207,8 +210,6 @@ class History:
         self.evidence, self.fruitless_listings = self.evidence.interrupted(), []
 
     def restart(self):
-        # The operator forgets its seal, and cannot tell a sealed job's brief run from a start.
-        self.folder.withdrawn = False
         self.evidence, self.fruitless_listings = Evidence(), []
 
     def wait(self):

@@ -39,6 +39,8 @@ class Handle:
     instance: str | None = None
     submit_time: datetime | None = None
     time_limit: float | None = None
+    withdrawing: bool = False
+    """It may have been sealed, so only its claim shows whether the command has started."""
 
     def is_instance(self, uid: str | None) -> bool:
         """An array keeps only the start of each."""

@@ -12,7 +12,8 @@ from jobferry.remote.records import SEAL, Traces
 def is_plain(handle: Handle, entries: Sequence[Entry]) -> bool:
     """Whether the listing says all there is to know, as it does for most jobs at most polls."""
     return (
-        len(entries) == 1
+        not handle.withdrawing
+        and len(entries) == 1
         and entries[0].observation.native_id == handle.native_id
         and entries[0].observation.stage in (Stage.WAITING, Stage.RUNNING)
     )

@@ -97,7 +97,9 @@ class Tracking:
 
 
 def live_attempts(job: BatchJob) -> Iterator[Live]:
-    def handle(attempt: Attempt, native_id: str | None, submit_time: datetime | None) -> Handle:
+    def handle(
+        attempt: Attempt, native_id: str | None, submit_time: datetime | None, *, started: bool
+    ) -> Handle:
         return Handle(
             token=attempt.token,
             namespace=job.metadata.namespace,
@@ -107,13 +109,18 @@ def live_attempts(job: BatchJob) -> Iterator[Live]:
             instance=attempt.instance,
             submit_time=submit_time,
             time_limit=attempt.time_limit,
+            withdrawing=bool(attempt.withdrawing) and not started,
         )
 
     status = job.status
-    if status.live_attempt:
-        yield Live(status.live_attempt, handle(status.live_attempt, status.native_id, status.submit_time))
+    if attempt := status.live_attempt:
+        started = bool(status.start_time)
+        yield Live(attempt, handle(attempt, status.native_id, status.submit_time, started=started))
     if status.array:
         for batch in status.array.batches:
             members = list(indexes.members(batch.indexes))
             for position, attempt in batch.attempts(status.array.placement).items():
-                yield Live(attempt, handle(attempt, None, batch.submit_time), members[position])
+                started = bool(batch.started >> position & 1)
+                yield Live(
+                    attempt, handle(attempt, None, batch.submit_time, started=started), members[position]
+                )

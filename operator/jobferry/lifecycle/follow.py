@@ -74,8 +74,9 @@ def follow(status: JobStatus, backend: BackendView, evidence: Evidence, wish: Wi
 
     if not backend.obstacle:
         status = followed_again(status, subject)
-    # Under a seal only the job script can be running, and that is no start of the command.
-    if seen and not (evidence.sealed and seen.stage in (Stage.RUNNING, Stage.SUSPENDED)):
+    # Under a seal, even one whose report is still on its way, only the job script can be running.
+    maybe_sealed = evidence.sealed or (attempt.withdrawing and not started)
+    if seen and not (maybe_sealed and seen.stage in (Stage.RUNNING, Stage.SUSPENDED)):
         status = observed(status, seen, subject, now)
     return replace(
         _next_step(status, backend, evidence, wish, started=started), wake=None if overdue else deadline
