@@ -179,6 +179,17 @@ def test_a_bundle_runs_its_command_once_in_any_root(tmp_path_factory, root, word
     assert (home / "ran").read_bytes().decode() == f"[{word}]"
 
 
+def test_a_bundles_time_limit_counts_from_the_start_in_its_record(tmp_path):
+    slow = tmp_path / "ln"
+    slow.write_text('#!/bin/sh\nsleep 2; exec /bin/ln "$@"\n')
+    slow.chmod(0o755)
+    traits = xrsl.Traits(backend_spec())
+    text = bundle.script(traits, launch(traits, command=["sleep", "600"]), root='"$HOME"', time_limit=1)
+    env = {"HOME": str(tmp_path), "PATH": f"{tmp_path}:/usr/bin:/bin", "JOBFERRY_NODE_DIR": str(tmp_path)}
+    subprocess.run(["sh", "-c", text], env=env, timeout=60)
+    assert "interrupted TERM" in next(tmp_path.glob("jobs/**/exit")).read_text()
+
+
 def test_a_bundle_pulls_an_image_into_the_jobs_folder(tmp_path):
     program = tmp_path / "apptainer"
     program.write_text('#!/bin/sh\nfor word; do case $word in *.sif*) touch "$word" ;; esac; done\n')

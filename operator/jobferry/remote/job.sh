@@ -51,6 +51,7 @@ done
 jf_started=$(date +%s)
 rm -f start-error warned staged-outputs
 jf_hint start
+! command -v jf_on_start >/dev/null || jf_on_start
 jf_join
 
 # A shell of its own, so that the job's variables cannot disturb this one.

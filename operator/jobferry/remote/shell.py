@@ -16,7 +16,8 @@ from jobferry.remote.transport import Transport
 TIMEOUT = 180
 
 # These lines mean the same to sh, csh and fish. The script comes on descriptor 3, out of a profile's reach.
-_START = '/bin/sh -c \'exec 3<&0 </dev/null; {} -c "eval \\"\\$(cat <&3)\\""\''
+# Errors share the pipe of the output, since those from another can arrive out of order.
+_START = '/bin/sh -c \'exec 3<&0 </dev/null 2>&1; {} -c "eval \\"\\$(cat <&3)\\""\''
 _PLAIN_SHELL = _START.format("exec /bin/sh")
 _LOGIN_SHELL = _START.format("s=/bin/sh; command -v bash >/dev/null && s=bash; exec $s -l")
 

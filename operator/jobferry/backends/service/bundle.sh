@@ -37,12 +37,14 @@ umask "$jf_mask"
 [ -z "$jf_work_dir" ] || mkdir -p "$jf_work_dir" || exit 255
 jf_cannot=''
 
-if [ "$jf_time_limit" ]; then
+# Counted from the start in the record, whose length tells a time limit from a cancel.
+jf_on_start() {
+    [ "$jf_time_limit" ] || return
     (
         trap 'kill $!; exit' TERM
         sleep "$jf_time_limit" &
         wait $! && kill $$
     ) </dev/null >/dev/null 2>&1 &
     jf_watchdog=$!
-fi
+}
 . ./job.sh
