@@ -11,7 +11,7 @@ Argv = Sequence[str | Path]
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 # Ends a hang; no command of the sandbox's comes near it.
-TIMEOUT = 120
+TIMEOUT = 600
 
 
 def after_script(script: str) -> list[str]:
