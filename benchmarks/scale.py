@@ -1,6 +1,7 @@
 """10,000 live jobs: the time for each, memory, the cost of quiet, and a restart beside finished ones."""
 
 import asyncio
+import json
 import time
 
 from benchmarks.bare import Bare, for_each, is_queued
@@ -45,7 +46,9 @@ def measure():
     with Rig() as rig:
         few = asyncio.run(rig.burst(FEW)) / FEW
     with Rig() as rig:
-        finished = rig.home.job(PLAIN).result()
+        sample = rig.home.job(PLAIN)
+        finished = sample.result()
+        yield "a finished job as etcd stores it, KiB", len(json.dumps(sample.get(), separators=",:")) / 1024
         many = asyncio.run(rig.burst(MANY)) / MANY
         yield "time for each of 1,000 jobs, ms", few * 1000
         yield "time for each of 10,000 jobs, ms", many * 1000
