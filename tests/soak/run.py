@@ -59,7 +59,14 @@ class Soak(contextlib.ExitStack):
         return self
 
     def start(self, operator):
-        operator.start(f"--namespace={self.jobs.namespace.name}", program=self._program)
+        """It gives up on an API server that is too slow as it starts. A Deployment would start it again."""
+        options = f"--namespace={self.jobs.namespace.name}"
+        try:
+            operator.start(options, program=self._program)
+        except AssertionError as error:
+            if "The API server did not answer" not in str(error):
+                raise
+            operator.start(options, program=self._program)
 
     def run(self, *, jobs, each, seconds, rate):
         """Until there have been that many jobs and each fault has met one that often, or the time is up."""
