@@ -94,6 +94,18 @@ def test_a_pod_that_cannot_start_says_why(run, pods):
         eventually(lambda waiting=waiting: not pods.pods(waiting))
 
 
+def test_suspending_takes_back_a_stuck_pod_and_lets_a_starting_one_run(run, pods):
+    stuck = run(**TRUE, image="localhost/missing:1", pod={"imagePullPolicy": "Never"})
+    starting = run(script="sleep 3; echo ran")
+    waiting = starting.until(lambda status: status.get("nativeId"))
+    eventually(lambda: pods.pods(waiting)[0].spec.node_name, pause=0.05)
+    starting.patch({"suspend": True})
+    stuck.until(lambda status: "ErrImageNeverPull" in status["message"])
+    stuck.patch({"suspend": True})
+    stuck.shows(reason="Held")
+    assert starting.outcome() == ("Completed", 0)
+
+
 def test_a_job_waits_for_its_secret(namespace, pods):
     pods.backend(namespace)
     volume = {"volumes": [{"name": "v", "secret": {"secretName": "later"}}]}

@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from jobferry.backends.pod import backend, reading
+from jobferry.backends.pod import backend, reading, staging
 from jobferry.backends.pod.manifest import CONTAINER, GATE
 from jobferry.kube import ApiError
 from jobferry.lifecycle.evidence import Claim, Stage
@@ -141,3 +141,18 @@ def test_a_pod_that_kueue_has_marked_and_deleted_ends_for_kueues_reason(why, del
 @pytest.mark.parametrize(("context", "expected"), [({}, False), ({"privileged": True}, True)])
 def test_privilege_is_read_from_the_stored_pod(context, expected):
     assert read({}, containers=[{"name": CONTAINER, "securityContext": context}]).privileged is expected
+
+
+@pytest.mark.parametrize(
+    ("status", "node", "expected"),
+    [
+        ({}, "", True),
+        ({}, "node1", False),
+        (container({"waiting": {"reason": "ContainerCreating"}}), "node1", False),
+        ({"initContainerStatuses": [{"name": staging.INPUTS, "state": RUNNING}]}, "node1", False),
+        (container({"waiting": {"reason": "ImagePullBackOff"}}), "node1", True),
+        (container(RUNNING), "node1", False),
+    ],
+)
+def test_a_pod_on_a_node_is_taken_back_only_if_it_is_stuck(status, node, expected):
+    assert reading.can_be_taken_back(read(status, nodeName=node)) is expected

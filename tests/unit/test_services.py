@@ -4,6 +4,8 @@ import contextlib
 import json
 import re
 import subprocess
+import time
+from email.utils import formatdate
 
 import pytest
 from hypothesis import given, settings
@@ -18,6 +20,7 @@ from jobferry.backends.service import bundle
 from jobferry.backends.slurmrest import replies, requests
 from jobferry.errors import Refusal
 from jobferry.lifecycle.evidence import Claim, Stage
+from jobferry.remote.http import pause_for
 from jobferry.remote.job_files import shell_path
 from tests.unit.builders import TOKEN, backend_spec, ending, job
 
@@ -199,3 +202,8 @@ def test_a_bundle_pulls_an_image_into_the_jobs_folder(tmp_path):
     env = {"HOME": str(tmp_path), "PATH": "/usr/bin:/bin", "JOBFERRY_NODE_DIR": str(tmp_path)}
     assert subprocess.run(["sh", "-c", text], env=env).returncode == 0
     assert list(tmp_path.glob("jobs/lab/align-01234567/image-*.sif"))
+
+
+def test_retry_after_is_seconds_or_a_date():
+    assert [pause_for(text) for text in ("120", "9" * 30, "", "soon", formatdate(0))] == [120, 3600, 5, 5, 5]
+    assert 300 < pause_for(formatdate(time.time() + 600, usegmt=True)) <= 600

@@ -198,6 +198,8 @@ def hop_in(ssh: Ssh, message: str) -> tuple[str, Hop]:
 
 
 def steps_of(spec: BackendSpec) -> tuple[str, ...]:
+    if spec.http and spec.http.url.startswith("http:"):
+        return DNS, LOGIN, SERVICE
     if spec.http or spec.awsbatch:
         return DNS, CERTIFICATE, LOGIN, SERVICE
     if spec.type in ("pod", "simulated", "pool"):

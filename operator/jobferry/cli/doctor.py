@@ -136,5 +136,7 @@ async def _check_job(
         await session.api.delete(JOBS.path(session.namespace, job.metadata.name), {"uid": job.metadata.uid})
     if job.status.exit_code == 0:
         return findings.add(diagnosis.JOB, "ok", job.status.message or "")
-    remedy = _JOB_REMEDIES.get(job.status.reason, "Look this reason up in docs/troubleshooting.md.")
+    usual = "Look this reason up in docs/troubleshooting.md."
+    late = "" if is_over(job) else f"It had not ended after {timeout:g} s: --timeout allows longer. "
+    remedy = _JOB_REMEDIES.get(job.status.reason, late + usual)
     return findings.add(diagnosis.JOB, "failed", state_of(job), remedy)

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
 from http.client import responses
 from typing import TypeVar
 from urllib.parse import urlsplit
@@ -52,6 +53,8 @@ class Response:
         answer = f"{self.call} was answered with {self.status} {responses.get(self.status, '')}".rstrip()
         if self.status >= 500:
             return Unanswered(Trouble.SCHEDULER_DOWN, answer)
+        if 300 <= self.status < 400:
+            return Unanswered(Trouble.UNREADABLE_REPLY, f"{answer}, and redirects are not followed")
         html = "html" in self.content_type or self.body.lstrip()[:1] == b"<"
         sent = "HTML" if html else "something else" if self.body else "nothing"
         message = f"{answer} and {sent}, where the service's JSON was due"
@@ -146,9 +149,7 @@ class Endpoint:
                 timeout=_TIMEOUT,
             ) as reply:
                 if reply.status == 429:
-                    asked = reply.headers.get("Retry-After", "")[:9]
-                    pause = min(int(asked), _LONGEST_PAUSE) if asked.isdecimal() else _USUAL_PAUSE
-                    self._quiet_until = time.monotonic() + pause
+                    self._quiet_until = time.monotonic() + pause_for(reply.headers.get("Retry-After", ""))
                 call = f"{method} {url.path}{path}"
                 content = await _at_most(reply, limit, call)
                 return Response(
@@ -160,6 +161,19 @@ class Endpoint:
             raise BackendError(Trouble.UNTRUSTED_CERTIFICATE, message) from error
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise _broken(url.netloc, error) from error
+
+
+def pause_for(retry_after: str) -> float:
+    """The header gives seconds or a date."""
+    try:
+        seconds = int(retry_after) if retry_after.isdecimal() else _seconds_until(retry_after)
+    except (ValueError, OverflowError):
+        return _USUAL_PAUSE
+    return min(seconds, _LONGEST_PAUSE) if seconds >= 0 else _USUAL_PAUSE
+
+
+def _seconds_until(date: str) -> float:
+    return parsedate_to_datetime(date).timestamp() - time.time()
 
 
 async def _at_most(reply: aiohttp.ClientResponse, limit: int, call: str) -> bytes:
@@ -176,6 +190,8 @@ def _broken(where: str, error: Exception) -> BackendError:
         return BackendError(
             Trouble.AUTHENTICATION_FAILED, f"{where} does not accept the client's certificate"
         )
+    if "wrong_version_number" in said:
+        return BackendError(Trouble.UNREACHABLE, f"{where} does not speak TLS. Check the port and the scheme")
     if isinstance(error, aiohttp.ClientConnectorError):
         return BackendError(Trouble.UNREACHABLE, f"Cannot connect to {where}: {error.os_error}")
     if isinstance(error, aiohttp.ConnectionTimeoutError | ValueError):

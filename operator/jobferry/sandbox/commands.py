@@ -20,9 +20,9 @@ def after_script(script: str) -> list[str]:
 
 
 def environment(own: Mapping[str, str] | None) -> dict[str, str]:
-    """Of the caller's variables, only the one that trades memory for CPU in Go's programs is passed on."""
-    tuning = {"GOGC": os.environ["GOGC"]} if "GOGC" in os.environ else {}
-    return {"PATH": SYSTEM_PATH, **tuning, **(own or {})}
+    """Of the caller's variables, only Go's memory setting and AWS's opt-out are passed on."""
+    passed = {name: os.environ[name] for name in ("GOGC", "AWS_EC2_METADATA_DISABLED") if name in os.environ}
+    return {"PATH": SYSTEM_PATH, **passed, **(own or {})}
 
 
 def run(

@@ -27,7 +27,7 @@ from jobferry.backends.pod import capacity, manifest, reading, records, staging
 from jobferry.cache import Key
 from jobferry.errors import BackendError, Trouble
 from jobferry.kube import EVENTS, PODS, ApiError, Object
-from jobferry.lifecycle.evidence import Claim, Deferred, Observation, Refused, Setback, Stage
+from jobferry.lifecycle.evidence import Deferred, Observation, Refused, Setback, Stage
 
 _FOR_SCHEDULERS = ("queue", "account", "nativeArgs")
 
@@ -123,7 +123,7 @@ class Pods(records.RecordedInCluster):
                 gone.add(handle.token)
             elif even_if_started:
                 await self._api.delete(PODS.path_of(pod), {"uid": pod["metadata"]["uid"]})
-            elif self._read(pod).claim is not Claim.HELD:
+            elif reading.can_be_taken_back(self._read(pod)):
                 await self._api.delete(
                     PODS.path_of(pod), {"resourceVersion": pod["metadata"]["resourceVersion"]}
                 )

@@ -27,6 +27,7 @@ _CONTAINER_REASONS = {
     "StartError": Reason.START_ERROR,
     "ContainerCannotRun": Reason.START_ERROR,
 }
+_FETCHING = "its inputs are being fetched"
 _USUAL_WAITS = ("ContainerCreating", "PodInitializing")
 # The kubelet moves deletionTimestamp to just after the container's end, so only a clear gap shows that
 # the container ended first.
@@ -70,8 +71,14 @@ def observe(pod: Object, now: datetime) -> Observation:
         )
     inputs = _named(status.get("initContainerStatuses", []), staging.INPUTS).get("state", {})
     reason, detail = _wait(pod, inputs.get("waiting") or state.get("waiting", {}))
-    detail = "its inputs are being fetched" if "running" in inputs else detail
+    detail = _FETCHING if "running" in inputs else detail
     return replace(seen, reason=reason, detail=detail, gated=GATE in pod["spec"].get("schedulingGates", []))
+
+
+def can_be_taken_back(seen: Observation) -> bool:
+    """The kubelet reports a start after the fact, so a pod that is on its way may be running already."""
+    on_its_way = seen.node and seen.stage is Stage.WAITING and seen.detail in ("", _FETCHING)
+    return seen.claim is not Claim.HELD and not on_its_way
 
 
 def _wait(pod: Object, waiting: Object) -> tuple[Reason, str]:
