@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import os
 import re
 import sys
 import time
@@ -41,13 +42,15 @@ def one_seed(servers, sites, seed, options):
 
 def the_checker_can_fail(servers, slurm):
     with Soak(servers, [slurm], "mutant", MUTANT) as soak:
-        soak.lateness = (8, 8)
-        faults.submit_times_out_and_lands_late(soak, slurm)
         name = soak.jobs.create(slurm, script="sleep 3; exit 3")
         faults.soon(
             lambda: (soak.jobs.bodies.get(name) or {}).get("status", {}).get("phase") == "Running", 60
         )
         faults.folder_purged(soak, slurm)
+        # A twin that lands while its job is still followed may be cancelled before it starts.
+        for seconds in (8, 20, 35):
+            soak.lateness = (seconds, seconds)
+            faults.submit_times_out_and_lands_late(soak, slurm)
         kinds = {kind for kind, _ in soak.check()}
     print(f"With the claim off, and a vanished job taken for a success, the checker reports: {sorted(kinds)}")
     return kinds >= {checker.TWICE, checker.FALSE_SUCCESS}
@@ -67,8 +70,9 @@ def main():
         passed = [one_seed(servers, list(sites.values()), seed, options) for seed in options.seeds]
         if "slurm" in sites:
             passed.append(the_checker_can_fail(servers, sites["slurm"]))
-    print("Passed" if all(passed) else "Failed")
-    sys.exit(not all(passed))
+    print("Passed" if all(passed) else "Failed", flush=True)
+    # The servers are gone. With their clients' threads still alive, the interpreter's own exit can abort.
+    os._exit(not all(passed))
 
 
 if __name__ == "__main__":
