@@ -67,7 +67,8 @@ def test_hints_polls_submissions_and_reads_share_the_sessions_of_one_connection(
 
     async def together():
         await link.backend.inspect()
-        assert await link.transport.can_idle() == (limit > 1)
+        # With two, it depends on how soon sshd frees the first session.
+        assert await link.transport.can_idle() == (limit > 1) or limit == 2
         return (await asyncio.gather(watch(), *map(one, range(4))))[1:]
 
     assert link.run(together()) == [(number, f"{number}\n") for number in range(4)]

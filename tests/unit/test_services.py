@@ -207,3 +207,12 @@ def test_a_bundle_pulls_an_image_into_the_jobs_folder(tmp_path):
 def test_retry_after_is_seconds_or_a_date():
     assert [pause_for(text) for text in ("120", "9" * 30, "", "soon", formatdate(0))] == [120, 3600, 5, 5, 5]
     assert 300 < pause_for(formatdate(time.time() + 600, usegmt=True)) <= 600
+
+
+def test_a_report_outlasts_a_controller_that_is_down(tmp_path):
+    program = tmp_path / "scontrol"
+    program.write_text('#!/bin/sh\n[ -e down ] || { : >down; exit 1; }\nprintf %s "$3" >said\n')
+    program.chmod(0o755)
+    script = f'report() {{\n{requests.REPORT}\n}}; report "a|b\nc"'
+    subprocess.run(["sh", "-c", script], cwd=tmp_path, env={"PATH": f"{tmp_path}:/usr/bin:/bin"}, check=True)
+    assert (tmp_path / "said").read_text().rstrip("|") == "comment=a/b|c"

@@ -15,6 +15,8 @@ def configure(*, as_json: bool) -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.captureWarnings(True)
     logging.getLogger("jobferry").setLevel(logging.INFO)
+    # uvloop prints a traceback when a peer dies in mid-read. The request fails too, and says why.
+    logging.getLogger("asyncio").addFilter(lambda record: "Fatal error on SSL" not in record.getMessage())
 
 
 def about(kind: str, namespace: str, name: str) -> tuple[str, dict[str, str]]:

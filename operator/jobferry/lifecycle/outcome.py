@@ -99,7 +99,8 @@ def _ended(
         return Outcome(Reason.START_ERROR, f"{ending}; the command never started", code, signal)
     # A record can be slow to show in a shared folder, and a job that a signal killed writes none.
     if record or (seen.reason is Reason.ERROR and (seen.signal or (overdue and seen.claim is Claim.HELD))):
-        return Outcome(Reason.ERROR, f"{ending}, {_code_note(code, signal)}", code, signal)
+        note = _code_note(code, signal) if record or seen.exit_code or signal else "with no known exit code"
+        return Outcome(Reason.ERROR, f"{ending}, {note}", code, signal)
     return Outcome(Reason.LOST, f"{ending}, but it left no record of its exit code") if overdue else None
 
 

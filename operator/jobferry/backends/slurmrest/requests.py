@@ -15,8 +15,12 @@ from jobferry.backends.slurmrest.replies import GATE
 from jobferry.errors import Refusal
 from jobferry.kube import Object
 
-# What reads the comment splits its lines at a bar.
-REPORT = """scontrol update jobid="$jf_id" comment="$(printf %s "$1" | cut -c 1-400 | tr '|\\n' '/|')\""""
+# What reads the comment splits its lines at a bar. A controller that is down gets a minute to return.
+REPORT = """command -v scontrol || return
+jf_comment=$(printf %s "$1" | cut -c 1-400 | tr '|\\n' '/|') jf_until=$(($(date +%s) + 60))
+until scontrol update jobid="$jf_id" comment="$jf_comment"; do
+    [ "$(date +%s)" -lt $jf_until ] && sleep 3 || return
+done"""
 _PATH = "/usr/local/bin:/usr/bin:/bin"
 _SHORT = {
     "A": "account",
