@@ -11,7 +11,7 @@ setup: system-packages $(INSTALLED)
 demo: $(INSTALLED)
 	PATH="$(CURDIR)/$(BIN):$$PATH" jobferry sandbox -- sh manifests/examples/demo.sh
 
-# The tests mostly wait, so more workers than cores pay off. Each has its own servers.
+# The tests often wait, so more workers than cores pay off. Each has its own servers.
 test: setup
 	$(BIN)/pytest --numprocesses=5 --dist=loadgroup
 

@@ -5,7 +5,8 @@ does not answer.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -18,7 +19,7 @@ from jobferry.backends.plan import Plan
 from jobferry.cache import Cache
 from jobferry.errors import BackendError
 from jobferry.kube import Api
-from jobferry.lifecycle.evidence import Observation, Setback
+from jobferry.lifecycle.evidence import Observation, Setback, Stage
 from jobferry.metrics import Meter
 from jobferry.remote.allowed_hosts import AllowedHosts
 
@@ -188,3 +189,8 @@ def record_line(past: PastAttempt, message: str) -> str:
     return "\t".join(
         map(str, [past.index, past.number, past.reason, past.exit_code, past.native_id or "-", message])
     )
+
+
+def counted(stages: Iterable[Stage]) -> Capacity:
+    counts = Counter(stages)
+    return Capacity(queued_jobs=counts[Stage.WAITING], running_jobs=counts[Stage.RUNNING])

@@ -14,7 +14,7 @@ from jobferry.api.backend import BatchBackend, Capacity
 from jobferry.api.job import BatchJob
 from jobferry.api.status import Reason
 from jobferry.backends.abilities import Abilities
-from jobferry.backends.contract import Handle, Hint, Launch, Places, Report, Services
+from jobferry.backends.contract import Handle, Hint, Launch, Places, Report, Services, counted
 from jobferry.backends.material import Material
 from jobferry.backends.plan import Plan
 from jobferry.backends.planning import make_plan
@@ -68,10 +68,7 @@ class Simulated(records.RecordedInCluster):
     async def observe(self, handles: Sequence[Handle]) -> dict[str, Observation]:
         seen = {handle.token: self._look(handle) for handle in handles}
         self._stopped = {token: one for token, one in self._stopped.items() if token in seen}
-        stages = [one.stage for one in seen.values()]
-        self._own_jobs = Capacity(
-            queued_jobs=stages.count(Stage.WAITING), running_jobs=stages.count(Stage.RUNNING)
-        )
+        self._own_jobs = counted(one.stage for one in seen.values())
         return seen
 
     async def capacity(self) -> Capacity:

@@ -10,7 +10,7 @@ from jobferry.api.job import BatchJob
 from jobferry.api.status import Reason
 from jobferry.backends.arc import replies, xrsl
 from jobferry.backends.arc.sessions import API, Sessions
-from jobferry.backends.contract import SUBMISSIONS_PER_CALL, Handle, Launch, Places, Report, Services
+from jobferry.backends.contract import SUBMISSIONS_PER_CALL, Handle, Launch, Places, Report, Services, counted
 from jobferry.backends.material import Material
 from jobferry.backends.plan import Plan
 from jobferry.backends.planning import make_plan
@@ -108,10 +108,7 @@ class Arc(Gated):
         due = [h for h in handles if h.token in seen and seen[h.token].stage is Stage.ENDED]
         await self._read_verdicts([(h, known[h.token]) for h in due if not known[h.token].is_settled])
         seen |= {h.token: known[h.token].verdict or replace(seen[h.token], stage=Stage.ENDING) for h in due}
-        stages = [one.stage for one in seen.values()]
-        self._own_jobs = Capacity(
-            queued_jobs=stages.count(Stage.WAITING), running_jobs=stages.count(Stage.RUNNING)
-        )
+        self._own_jobs = counted(one.stage for one in seen.values())
         return {handle.token: seen.get(handle.token) or absent(handle) for handle in handles}
 
     async def capacity(self) -> Capacity:

@@ -12,7 +12,7 @@ from jobferry.api.status import Reason
 from jobferry.backends.abilities import Abilities
 from jobferry.backends.awsbatch import requests, states
 from jobferry.backends.awsbatch.client import Client, Denied, listed
-from jobferry.backends.contract import Handle, Launch, Places, Report, Services
+from jobferry.backends.contract import Handle, Launch, Places, Report, Services, counted
 from jobferry.backends.driver import seconds_back
 from jobferry.backends.material import Material
 from jobferry.backends.plan import Plan
@@ -22,7 +22,7 @@ from jobferry.backends.service.backend import Service
 from jobferry.backends.service.gated import absent, instance_of
 from jobferry.errors import BackendError, Trouble, Unanswered
 from jobferry.kube import Object
-from jobferry.lifecycle.evidence import Deferred, Observation, Refused, Setback, Stage, Unclear
+from jobferry.lifecycle.evidence import Deferred, Observation, Refused, Setback, Unclear
 
 _IDS_PER_CALL = 100
 _LOG_GROUP, _LOG_LINES = "/aws/batch/job", 200
@@ -98,10 +98,7 @@ class AwsBatch(Service):
             seen[handle.token] = states.observation(job) if job else absent(handle)
             own.log_stream = (job or {}).get("container", {}).get("logStreamName")
             own.first_missed = None if job else own.first_missed or time.monotonic()
-        stages = [one.stage for one in seen.values()]
-        self._own_jobs = Capacity(
-            queued_jobs=stages.count(Stage.WAITING), running_jobs=stages.count(Stage.RUNNING)
-        )
+        self._own_jobs = counted(one.stage for one in seen.values())
         return seen
 
     async def capacity(self) -> Capacity:

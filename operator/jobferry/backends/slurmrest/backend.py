@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 from jobferry.api.backend import BatchBackend, Capacity
 from jobferry.api.job import BatchJob
-from jobferry.backends.contract import SUBMISSIONS_PER_CALL, Handle, Launch, Places, Report, Services
+from jobferry.backends.contract import SUBMISSIONS_PER_CALL, Handle, Launch, Places, Report, Services, counted
 from jobferry.backends.driver import job_name, seconds_back, token_in
 from jobferry.backends.material import Material
 from jobferry.backends.plan import Plan
@@ -105,10 +105,7 @@ class SlurmRest(Gated):
         if listing.errors or listing.jobs is None:
             raise _trouble(listing)
         own = [job for job in listing.jobs if job.user_name == self._user]
-        stages = [_stage(job) for job in own]
-        self._own_jobs = Capacity(
-            queued_jobs=stages.count(Stage.WAITING), running_jobs=stages.count(Stage.RUNNING)
-        )
+        self._own_jobs = counted(_stage(job) for job in own)
         listed = self._own_by_token(listing.jobs)
         live = {
             token: {str(job.job_id) for job in jobs if _stage(job) is not Stage.ENDED}
