@@ -135,8 +135,9 @@ class Endpoint:
         try:
             address = (f"[{way}]" if ":" in way else way) + (f":{url.port}" if url.port else "")
             path, mark, query = path.partition("?")
+            resource = URL(f"{url.scheme}://{address}{url.path}{path}")
             # The library would unescape the query's commas, which slurmrestd refuses.
-            target = URL(f"{URL(f'{url.scheme}://{address}{url.path}{path}')}{mark}{query}", encoded=True)
+            target = URL(f"{resource}{mark}{query}", encoded=True)
             # A connection of its own, since the library repeats a request that meets a stale one.
             async with aiohttp.request(
                 method,
