@@ -79,7 +79,8 @@ def test_jobs_overflow_from_a_full_slurm_to_pods_and_run_once(full):
 def test_a_job_that_slurm_starts_just_after_it_was_given_up_runs_only_as_a_pod(full):
     site = full()
     gone = 'while squeue -h -t PD,R,CF -o %i | grep -qx "$1"; do sleep 0.2; done'
-    site.shims.inject_once("scancel", f'"$real" {site.blocker}; {gone}')
+    # Each call waits, since a poll also cancels a job that it finds given up.
+    site.shims.inject("scancel", f'"$real" {site.blocker}; {gone}')
     job = site.job()
     native_id = job.shows(phase="Queued", backend="hpc")["nativeId"]
     assert job.outcome() == ("Completed", 0)
