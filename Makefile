@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+# The tests start the operator and the CLI hundreds of times, and each would compile the source anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup demo test conformance quick lint crds manifests docs soak outage upgrade fuzz bench system-packages
 
