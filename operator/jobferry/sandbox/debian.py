@@ -21,6 +21,9 @@ APT_CONF = """\
 Dir::State::lists "{state}/lists";
 Dir::State::extended_states "{state}/extended_states";
 Dir::Cache "{state}";
+// Container images switch these off, and each call then parses all the lists again.
+Dir::Cache::pkgcache "pkgcache.bin";
+Dir::Cache::srcpkgcache "srcpkgcache.bin";
 Dir::Log "{state}";
 Debug::NoLocking "true";
 APT::Install-Recommends "false";
