@@ -13,9 +13,9 @@ setup: system-packages $(INSTALLED)
 demo: $(INSTALLED)
 	PATH="$(CURDIR)/$(BIN):$$PATH" jobferry sandbox -- sh manifests/examples/demo.sh
 
-# The tests often wait, so more workers than cores pay off. Each has its own servers.
+# The tests often wait, so more workers than cores pay off. But each has its own servers, which poll.
 test: setup
-	$(BIN)/pytest --numprocesses=5 --dist=loadgroup
+	$(BIN)/pytest --numprocesses=4 --dist=loadgroup
 
 conformance: $(INSTALLED)
 	@[ -f "$(BACKEND)" ] || { echo "Usage: make conformance BACKEND=file.yaml" >&2; exit 1; }
