@@ -77,6 +77,12 @@ def test_a_server_is_trusted_only_by_the_given_authority_and_its_name(namespace,
         target.backend(namespace, name, **{target.type: settings}).shows(reason)
 
 
+@on("slurmrest")
+def test_https_to_a_plain_port_is_named_as_such(namespace, target):
+    backend = target.backend(namespace, slurmrest={"url": f"https://127.0.0.1:{target.slurm.port}"})
+    assert "does not speak TLS" in backend.shows("Unreachable")["message"]
+
+
 @on("slurmrest", "arc")
 def test_a_twin_of_the_recorded_job_never_starts(namespace, rig, target):
     """The first submission is held up until its successor is recorded."""
@@ -291,6 +297,34 @@ def test_logs_and_results_come_from_the_session_which_goes_with_the_job(namespac
     job.delete()
     job.gone()
     eventually(lambda: not target.files(status, "jf*"))
+
+
+@on("arc")
+def test_one_bad_answer_loses_neither_the_log_nor_the_results(namespace, operator, rig, target):
+    def failing(*faults):
+        """Each is a pattern for a request, and the answer that the next such request gets."""
+        left = list(faults)
+        rig.front.fault = lambda request, forward: (
+            left.pop(0)[1](request, forward)
+            if left and re.search(left[0][0], request.line)
+            else forward(request)
+        )
+        status = target.job(
+            namespace,
+            script='echo "$word"; echo 42 >n; exit 3',
+            envFrom=[{"secretRef": {"name": "mine"}}],
+            outputs=[{"path": "n", "result": "count"}],
+        ).result()
+        assert not left
+        return status.get("logTail"), status["results"]["count"]
+
+    namespace.secret("mine", {"word": "open-sesame"})
+    down = ("/masks$", page(500))
+    for fault in (("^HEAD .*/stdout$", page(404)), ("^GET .*/stdout$", page(404)), down):
+        assert failing(fault) == ("***\n", "42")
+    log_tail, result = failing(down, down)
+    assert (log_tail, "withheld" in result) == (None, True)
+    assert re.search(f"BatchJob {namespace.name}/.*: Its log could not be read: .* 500", operator.output())
 
 
 @on("arc")

@@ -104,3 +104,9 @@ def test_a_backend_that_turns_simulated_makes_up_no_result_for_its_real_jobs(nam
     assert "another type" in job.shows(reason="BackendNotFound")["message"]
     site.patch({"type": "pod", "simulated": None})
     assert job.outcome() == ("Error", 3)
+
+
+def test_doctor_names_its_timeout_when_the_job_outlasts_it(namespace, operator):
+    backend(namespace, queueTime="100ms", runTime="1h")
+    said = Cli(operator.kubeconfig)("doctor", "-n", namespace.name, "dry", "--timeout=10s", code=1).stdout
+    assert "It had not ended after 10 s: --timeout allows longer" in said

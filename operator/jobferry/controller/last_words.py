@@ -6,12 +6,14 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager
 
+from jobferry.api import names
 from jobferry.api.attempt import Placement
 from jobferry.api.job import BatchJob
 from jobferry.api.status import JobStatus, Phase
 from jobferry.backends.contract import Backend, Handle
+from jobferry.controller import logs
 from jobferry.controller.references import References
-from jobferry.errors import BackendError, Refusal
+from jobferry.errors import BackendError, Refusal, Trouble
 from jobferry.kube import ApiError
 
 TAIL_BYTES = 2048
@@ -44,13 +46,22 @@ class Listener:
             answers = self._answers
             try:
                 async with asyncio.timeout(_PATIENCE):
-                    streams, kept = await self._backend.last_words(handle)
+                    streams, kept = await self._ask(handle)
             except TimeoutError:
                 self._silences += answers == self._answers
                 raise
             self._answers += 1
             # A job can write both, and so decides how long this takes.
             return await asyncio.to_thread(tail, streams, masks + kept), masks + kept
+
+    async def _ask(self, handle: Handle) -> tuple[list[str], list[str]]:
+        """A finished status is not written again, so one stray failure must not decide it."""
+        try:
+            return await self._backend.last_words(handle)
+        except (BackendError, ApiError) as error:
+            if isinstance(error, BackendError) and error.trouble is Trouble.RATE_LIMITED:
+                raise
+            return await self._backend.last_words(handle)
 
 
 async def added(
@@ -80,7 +91,8 @@ async def added(
             complete = True
         except (TimeoutError, BackendError, ApiError) as error:
             complete &= not on_site
-            log.debug("%s: no log: %s", job.metadata.name, error)
+            start, fields = logs.about(names.JOB, job.metadata.namespace, job.metadata.name)
+            log.info("%s: Its log could not be read: %s", start, str(error) or "timed out", extra=fields)
     results = {
         name: masked(text, masks) if complete else _WITHHELD for name, text in (status.results or {}).items()
     }

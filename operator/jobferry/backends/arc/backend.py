@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from jobferry.api.backend import BatchBackend, Capacity
 from jobferry.api.job import BatchJob
@@ -132,7 +133,10 @@ class Arc(Gated):
 
     async def last_words(self, handle: Handle) -> tuple[list[str], list[str]]:
         offsets = defaultdict[str, int](lambda: -_TAIL_BYTES)
-        pieces = await self.sessions.logs(handle.folder or "", handle.token, offsets, _TAIL_BYTES)
+        read = partial(self.sessions.logs, handle.folder or "", handle.token, offsets, _TAIL_BYTES)
+        # A job that ran has both streams, and A-REX's 404 does not prove that one is missing.
+        if len(pieces := await read()) < 2:
+            pieces = await read()
         masks = (
             await self._text(handle, self._known[handle.token], "masks")
             if handle.token in self._known
