@@ -1,5 +1,7 @@
 """The backend that runs nothing."""
 
+import json
+
 import pytest
 
 from jobferry.sandbox.node import IMAGE
@@ -110,3 +112,17 @@ def test_doctor_names_its_timeout_when_the_job_outlasts_it(namespace, operator):
     backend(namespace, queueTime="100ms", runTime="1h")
     said = Cli(operator.kubeconfig)("doctor", "-n", namespace.name, "dry", "--timeout=10s", code=1).stdout
     assert "It had not ended after 10 s: --timeout allows longer" in said
+
+
+def test_another_writers_forced_apply_to_the_status_keeps_the_attempt(namespace, cluster):
+    """It would erase a status that the schema calls atomic, and so run the command again."""
+    backend(namespace, queueTime="100ms", runTime="1h")
+    job = namespace.job(FALSE)
+    token = job.shows(phase="Running")["attempt"]["token"]
+    theirs = {key: job.get()[key] for key in ("apiVersion", "kind")} | {"metadata": {"name": job.name}}
+    stored = cluster.kubectl(
+        *("apply", "--server-side", "--force-conflicts", "--subresource=status"),
+        *("-n", namespace.name, "-f", "-", "-o", "jsonpath={.status.message} {.status.attempt.token}"),
+        stdin=json.dumps(theirs | {"status": {"message": "theirs"}}),
+    )
+    assert stored == f"theirs {token}"
