@@ -48,7 +48,9 @@ def test_memory_and_gpus_are_for_the_job_and_not_for_each_slot(namespace, sge):
 
 def test_a_job_with_both_limits_fails_for_the_one_that_it_passed(namespace, sge):
     sge.backend(namespace)
-    hog = "for _ in 1 2 3 4 5 6 7 8; do dd if=/dev/zero bs=40M count=1 | sleep 600 & done; wait"
+    fill = "for _ in 1 2 3 4 5 6 7 8; do dd if=/dev/zero bs=40M count=1 | sleep 600 & done"
+    # A busy Grid Engine can overlook a job's first processes.
+    hog = f"{fill}; sleep 15; {fill}; wait"
     resources = {"cpu": 2, "memory": "160Mi"}
     big = sge.job(namespace, script=hog, resources=resources, timeLimit="1h")
     slow = sge.job(namespace, command=["sleep", "600"], resources=resources, timeLimit="3s")

@@ -5,12 +5,20 @@ import pytest
 from tests.harness.waiting import PATIENCE
 
 # Each process stays under the limit, since some schedulers only make a larger allocation fail.
+# A busy Grid Engine can overlook a job's first processes, so more follow.
 HOG = """
 cd "$JOBFERRY_SCRATCH"
-for _ in 1 2 3 4 5 6 7 8; do
-    { dd if=/dev/zero bs=40M count=1 || touch killed; } | sleep 600 &
+fill() {
+    for _ in 1 2 3 4 5 6 7 8; do
+        { dd if=/dev/zero bs=40M count=1 || touch killed; } | sleep 600 &
+    done
+}
+waited=0
+until [ -e killed ]; do
+    case $waited in 0|15) fill;; esac
+    sleep 1
+    waited=$((waited + 1))
 done
-until [ -e killed ]; do sleep 1; done
 """
 EXITS_0_WHEN_TOLD = "trap 'exit 0' INT TERM USR2\necho armed\nwhile :; do sleep 600 & wait; done"
 
