@@ -79,6 +79,30 @@ def test_a_rotated_secret_stays_out_of_the_results(namespace, run, slurm):
     assert job.result()["results"] == {"r": "is ***"}
 
 
+@pytest.mark.parametrize("fate", ["rotated", "deleted"])
+def test_output_is_withheld_where_nobody_has_the_secrets_old_value(namespace, run, slurm, fate):
+    script, release = gated(slurm)
+    namespace.secret("api", {"TOKEN": "hunter2"})
+    job = run(
+        script=f'echo "is $TOKEN" | tee r\n{script}\nexit 3',
+        envFrom=[{"secretRef": {"name": "api"}}],
+        outputs=[{"path": "r", "result": "r"}],
+    )
+    attempt = job.shows(phase="Running")["attempt"]
+    slurm.login.sh(f"rm {attempt['placement']['folder']}/{attempt['token']}/masks")
+    if fate == "rotated":
+        namespace.secret("api", {"TOKEN": "another"})
+    else:
+        namespace.kubectl("delete", "secret", "api")
+    release()
+    status = job.result()
+    assert (status["exitCode"], status.get("logTail"), "withheld" in status["results"]["r"]) == (
+        3,
+        None,
+        True,
+    )
+
+
 def test_a_retry_replaces_the_output_file_and_joined_streams_show_once(run):
     job = run(
         script="#SBATCH -o out\necho said; exit 3", retry=[{"exitCodes": [3], "limit": 1, "backoff": "1s"}]

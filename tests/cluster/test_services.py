@@ -319,12 +319,13 @@ def test_one_bad_answer_loses_neither_the_log_nor_the_results(namespace, operato
         return status.get("logTail"), status["results"]["count"]
 
     namespace.secret("mine", {"word": "open-sesame"})
-    down = ("/masks$", page(500))
-    for fault in (("^HEAD .*/stdout$", page(404)), ("^GET .*/stdout$", page(404)), down):
+    down, gone = ("/masks$", page(500)), ("/masks$", page(404))
+    for fault in (("^HEAD .*/stdout$", page(404)), ("^GET .*/stdout$", page(404)), down, gone):
         assert failing(fault) == ("***\n", "42")
-    log_tail, result = failing(down, down)
-    assert (log_tail, "withheld" in result) == (None, True)
-    assert re.search(f"BatchJob {namespace.name}/.*: Its log could not be read: .* 500", operator.output())
+    for fault, why in ((down, "could not be read: .* 500"), (gone, "is withheld")):
+        log_tail, result = failing(fault, fault)
+        assert (log_tail, "withheld" in result) == (None, True)
+        assert re.search(f"BatchJob {namespace.name}/.*: Its log {why}", operator.output())
 
 
 @on("arc")

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -10,6 +11,8 @@ from jobferry.api.meta import Metadata
 from jobferry.controller import last_words, writer
 from jobferry.controller.slots import Slots
 from jobferry.controller.work_queue import WorkQueue
+from jobferry.errors import BackendError, Trouble
+from jobferry.kube import ApiError
 from tests.unit.builders import NOW
 
 FLOOD = [("flood", str(number)) for number in range(1000)]
@@ -197,3 +200,23 @@ def test_routine_passes_hold_up_no_other():
 
     asyncio.run(story())
     assert order.index("new") == 1
+
+
+@pytest.mark.parametrize(
+    ("error", "asked"),
+    [
+        (ApiError(500, "down"), 2),
+        (ApiError(429, "slow down"), 1),
+        (BackendError(Trouble.RATE_LIMITED, "slow down"), 1),
+    ],
+)
+def test_a_log_is_asked_for_again_unless_the_server_wants_a_rest(error, asked):
+    class Failing(Site):
+        async def last_words(self, handle):
+            self.asked += 1
+            raise error
+
+    site = Failing()
+    with pytest.raises(type(error)):
+        asyncio.run(last_words.Listener(site).hear(None, []))
+    assert site.asked == asked

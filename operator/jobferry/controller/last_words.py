@@ -5,6 +5,7 @@ import logging
 import re
 from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager
+from http import HTTPStatus
 
 from jobferry.api import names
 from jobferry.api.attempt import Placement
@@ -37,7 +38,7 @@ class Listener:
         self._answers = self._silences = 0
 
     async def hear(self, handle: Handle, masks: list[str]) -> tuple[str | None, list[str]]:
-        """The log's tail, and `masks` with those that the site has kept."""
+        """The log's tail, and the masks that the site has kept."""
         silences = self._silences
         async with self._turns:
             # All who waited behind a site that has answered nobody give up together.
@@ -52,16 +53,19 @@ class Listener:
                 raise
             self._answers += 1
             # A job can write both, and so decides how long this takes.
-            return await asyncio.to_thread(tail, streams, masks + kept), masks + kept
+            return await asyncio.to_thread(tail, streams, masks + kept), list(filter(None, kept))
 
     async def _ask(self, handle: Handle) -> tuple[list[str], list[str]]:
         """A finished status is not written again, so one stray failure must not decide it."""
         try:
             return await self._backend.last_words(handle)
-        except (BackendError, ApiError) as error:
-            if isinstance(error, BackendError) and error.trouble is Trouble.RATE_LIMITED:
+        except BackendError as error:
+            if error.trouble is Trouble.RATE_LIMITED:
                 raise
-            return await self._backend.last_words(handle)
+        except ApiError as error:
+            if error.status == HTTPStatus.TOO_MANY_REQUESTS:
+                raise
+        return await self._backend.last_words(handle)
 
 
 async def added(
@@ -79,20 +83,27 @@ async def added(
         masks, complete = await references.masks(), True
     except Refusal:
         masks, complete = [], False
-    # A Secret may have changed or gone. A site still has the values that the job was given.
-    on_site = job.status.live_attempt and status.folders and (masks or not complete)
-    attempt = job.status.live_attempt if on_site else None
+    attempt = job.status.live_attempt
     handle = failed or (attempt and _handle(job, attempt.token, attempt.placement))
+    # A Secret may have changed or gone. A site still has the values that the job was given.
+    on_site = bool(handle and handle.folder and (masks or not complete))
     log_tail = None
-    if handle and (complete or status.folders):
+    if handle and (on_site or (failed and complete)):
+        start, fields = logs.about(names.JOB, job.metadata.namespace, job.metadata.name)
+        complete = not on_site
         try:
             async with aside():
-                log_tail, masks = await listener.hear(handle, masks)
-            complete = True
+                heard, kept = await listener.hear(handle, masks)
+                # A server that says that a file is missing can be wrong.
+                if on_site and not kept and (heard or has_results):
+                    heard, kept = await listener.hear(handle, masks)
         except (TimeoutError, BackendError, ApiError) as error:
-            complete &= not on_site
-            start, fields = logs.about(names.JOB, job.metadata.namespace, job.metadata.name)
             log.info("%s: Its log could not be read: %s", start, str(error) or "timed out", extra=fields)
+        else:
+            if kept or not on_site:
+                log_tail, masks, complete = heard, masks + kept, True
+            elif heard:
+                log.info("%s: Its log is withheld: the site lacks its Secrets' values", start, extra=fields)
     results = {
         name: masked(text, masks) if complete else _WITHHELD for name, text in (status.results or {}).items()
     }
