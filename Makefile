@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 # The tests start the operator and the CLI hundreds of times, and each would compile the source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test conformance quick lint crds manifests docs soak outage upgrade fuzz bench system-packages
+.PHONY: setup demo test test-full conformance quick lint crds manifests docs generated recordings soak outage upgrade fuzz bench system-packages
 
 # One test installs jobferry from a git URL.
 setup: NEEDS_GIT := yes
@@ -15,7 +15,10 @@ demo: $(INSTALLED)
 
 # The tests often wait, so more workers than cores pay off. But each has its own servers, which poll.
 test: setup
-	$(BIN)/pytest --numprocesses=4 --dist=loadgroup
+	$(BIN)/pytest --numprocesses=5 --dist=loadgroup -m "not full"
+
+test-full: setup
+	$(BIN)/pytest --numprocesses=6 --dist=loadgroup
 
 conformance: $(INSTALLED)
 	@[ -f "$(BACKEND)" ] || { echo "Usage: make conformance BACKEND=file.yaml" >&2; exit 1; }
@@ -23,13 +26,14 @@ conformance: $(INSTALLED)
 		$(BIN)/pytest tests/conformance --verbose --timeout=0 --many=200 --backend="$(BACKEND)"
 
 quick: $(INSTALLED)
-	$(BIN)/pytest -m "not servers"
+	$(BIN)/pytest --numprocesses=auto -m "not servers"
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m tests.shellcheck
 
 crds: $(INSTALLED)
 	$(BIN)/python -m jobferry.crds crds
@@ -40,6 +44,13 @@ manifests: crds
 
 docs: $(INSTALLED)
 	$(BIN)/python -m tests.feature_table
+	$(BIN)/python -m tests.cli_options
+
+generated: manifests docs
+	$(BIN)/python -m tests.upgrade.schemas
+
+recordings: $(INSTALLED)
+	$(BIN)/python -m tests.recorder $(ARGS)
 
 soak: $(INSTALLED)
 	unshare --mount $(BIN)/python -u -m tests.soak $(ARGS)

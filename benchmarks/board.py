@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from jobferry.kube import JOBS, Api
+from jobferry.kube.client import JOBS, Api
 from tests.harness.board import board
 from tests.harness.cli import Cli
 from tests.harness.cluster import manifest

@@ -127,6 +127,7 @@ spec:
                     description: The hosts to pass through on the way to the login node, the operator's nearest
                       first.
                     items:
+                      description: One SSH host, and how to log in to it.
                       properties:
                         host:
                           description: The host's name or address.
@@ -367,6 +368,7 @@ spec:
                   env:
                     description: Environment variables. A job's own outrank them.
                     items:
+                      description: An environment variable.
                       properties:
                         name:
                           description: The variable's name.
@@ -388,6 +390,13 @@ spec:
                         rule: '!self.name.startsWith(''JOBFERRY_'')'
                     maxItems: 1000
                     type: array
+                  deletionPolicy:
+                    description: Whether a deleted job's working folders and logs stay on the site (Retain) or not
+                      (Delete).
+                    enum:
+                    - Retain
+                    - Delete
+                    type: string
                 type: object
               parallelQueue:
                 description: The queue for jobs of more than one CPU that name none.
@@ -506,6 +515,7 @@ spec:
                   volumes:
                     description: Volumes of every pod. Only on a ClusterBatchBackend.
                     items:
+                      description: A volume that a ClusterBatchBackend adds to every pod.
                       properties:
                         name:
                           description: The name that a mount refers to.
@@ -535,6 +545,7 @@ spec:
                             items:
                               description: The keys to show. By default, all.
                               items:
+                                description: A key of a Secret or a ConfigMap, and the file that shows it.
                                 properties:
                                   key:
                                     description: A key of the object.
@@ -576,6 +587,7 @@ spec:
                             items:
                               description: The keys to show. By default, all.
                               items:
+                                description: A key of a Secret or a ConfigMap, and the file that shows it.
                                 properties:
                                   key:
                                     description: A key of the object.
@@ -655,6 +667,7 @@ spec:
                   volumeMounts:
                     description: Where those volumes appear. Only on a ClusterBatchBackend.
                     items:
+                      description: Where a volume appears in the container.
                       properties:
                         name:
                           description: One of `volumes`.
@@ -837,9 +850,23 @@ spec:
                     x-kubernetes-validations:
                     - message: must be one word with no leading dash, such as main
                       rule: self.matches(r'^([^-\s\x00][^\s\x00]*)?$')
+                  shareIdentifier:
+                    description: The share that jobs count towards. A queue with a fair-share policy needs one,
+                      and others refuse it.
+                    maxLength: 255
+                    pattern: ^[-A-Za-z0-9_]+[*]?$|$ - a name such as teamA
+                    type: string
+                  assignPublicIp:
+                    description: Jobs on Fargate get a public address, which they need to pull an image in a subnet
+                      without NAT.
+                    type: boolean
                 required:
                 - region
                 type: object
+                x-kubernetes-validations:
+                - message: 'assignPublicIp needs platform: FARGATE; on EC2, the subnet decides'
+                  rule: '!has(self.assignPublicIp) || !self.assignPublicIp || (has(self.platform) && self.platform
+                    == ''FARGATE'')'
               simulated:
                 description: Settings of type simulated.
                 properties:
@@ -860,6 +887,7 @@ spec:
                   outcomes:
                     description: The first that applies decides how an attempt ends. Without one, it succeeds.
                     items:
+                      description: How some of a simulated backend's attempts end.
                       properties:
                         names:
                           description: The jobs that it is for, as a pattern such as align-*. By default, all.
@@ -1014,6 +1042,7 @@ spec:
               conditions:
                 description: Ready, with the cause when it is false.
                 items:
+                  description: One aspect of an object's state, in Kubernetes' usual form.
                   properties:
                     type:
                       description: What the condition is about.

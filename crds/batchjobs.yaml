@@ -226,6 +226,7 @@ spec:
               env:
                 description: Environment variables. Of two with one name, the later wins; a job's follow its backend's.
                 items:
+                  description: An environment variable, whose value may come from another object.
                   properties:
                     name:
                       description: The variable's name.
@@ -312,6 +313,7 @@ spec:
               envFrom:
                 description: A variable for each key of these Secrets and ConfigMaps. `env` outranks them.
                 items:
+                  description: A Secret or a ConfigMap whose keys become environment variables.
                   properties:
                     prefix:
                       description: Goes before each key.
@@ -360,18 +362,22 @@ spec:
                 pattern: ^[^\x00\r\n]*$|$ - one line with no NUL, such as hello
                 type: string
               stdout:
-                description: A file that the command's output is added to, relative to its working folder.
+                description: A file for the command's output, relative to its working folder. Each attempt replaces
+                  it. Output is appended only if tasks of an array could share the file, or if a directive says
+                  to append.
                 maxLength: 4096
                 pattern: ^[^\x00\r\n]*$|$ - one line with no NUL, such as hello
                 type: string
               stderr:
-                description: The same for its errors.
+                description: A file for the command's errors, relative to its working folder. It is written as `stdout`
+                  is.
                 maxLength: 4096
                 pattern: ^[^\x00\r\n]*$|$ - one line with no NUL, such as hello
                 type: string
               inputs:
                 description: Files that the site or the pod fetches before the command starts.
                 items:
+                  description: A file or folder that is put in the working folder before the command starts.
                   properties:
                     path:
                       description: Where it goes, relative to the working folder. `$(NAME)` stands for a variable
@@ -456,6 +462,7 @@ spec:
               outputs:
                 description: Files that it delivers afterwards, even if the command failed.
                 items:
+                  description: A file or folder that is delivered after the command ends.
                   properties:
                     path:
                       description: A file, a folder or a glob, relative to the working folder.
@@ -578,8 +585,8 @@ spec:
                     - message: must be a duration above zero, such as 90s, 1h30m or 2d
                       rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h|d))+$') && self.matches('[1-9]')
                   target:
-                    description: The command itself (Script, the default), or the processes that it has started
-                      (Tasks).
+                    description: The topmost process with a handler (Script, the default), or all that the command
+                      started (Tasks).
                     enum:
                     - Script
                     - Tasks
@@ -596,6 +603,7 @@ spec:
                 description: When to try again. The first rule that matches a failure decides, and each has its
                   own count.
                 items:
+                  description: Which failures to retry, how often, and with how much more memory or time.
                   properties:
                     reasons:
                       description: The reasons that it matches. Lost, NodeLost and Cancelled match only where they
@@ -659,6 +667,7 @@ spec:
               dependsOn:
                 description: Jobs that must end first, on any backend.
                 items:
+                  description: A job that must end before this one starts.
                   properties:
                     name:
                       description: A BatchJob of the same namespace.
@@ -692,11 +701,17 @@ spec:
                 - Ignore
                 type: string
               ttlSecondsAfterFinished:
-                description: Delete the finished job after this long. If Flux or Argo CD owns it, only its files
-                  and pods go.
+                description: Delete the finished job after this long. If Flux or Argo CD owns it, the object stays.
                 maximum: 2147483647
                 minimum: 0
                 type: integer
+              deletionPolicy:
+                description: Whether its working folders and logs outlive it on the site (Retain, the default) or
+                  not (Delete).
+                enum:
+                - Retain
+                - Delete
+                type: string
               privileged:
                 description: Run in a privileged container. It takes a ClusterBatchBackend with `allowPrivileged`.
                 type: boolean
@@ -713,6 +728,7 @@ spec:
                   imagePullSecrets:
                     description: Credentials for the registry.
                     items:
+                      description: An object, by name.
                       properties:
                         name:
                           description: An object in the job's namespace.
@@ -742,6 +758,7 @@ spec:
                   tolerations:
                     description: Taints that the node may have.
                     items:
+                      description: A taint that the pod's node may have.
                       properties:
                         key:
                           description: The taint's key.
@@ -775,6 +792,7 @@ spec:
                   volumes:
                     description: Volumes, as in a pod.
                     items:
+                      description: A volume that a job adds to its pod.
                       properties:
                         name:
                           description: The name that a mount refers to.
@@ -804,6 +822,7 @@ spec:
                             items:
                               description: The keys to show. By default, all.
                               items:
+                                description: A key of a Secret or a ConfigMap, and the file that shows it.
                                 properties:
                                   key:
                                     description: A key of the object.
@@ -845,6 +864,7 @@ spec:
                             items:
                               description: The keys to show. By default, all.
                               items:
+                                description: A key of a Secret or a ConfigMap, and the file that shows it.
                                 properties:
                                   key:
                                     description: A key of the object.
@@ -909,6 +929,7 @@ spec:
                   volumeMounts:
                     description: Where the volumes appear.
                     items:
+                      description: Where a volume appears in the container.
                       properties:
                         name:
                           description: One of `volumes`.
@@ -977,7 +998,8 @@ spec:
               rule: '!has(self.scriptFrom) || !(has(self.command) && size(self.command) > 0 || has(self.script)
                 && size(self.script) > 0)'
           status:
-            description: What the operator has seen of it.
+            description: What the operator has seen of the job. Fields marked Internal are the operator's own, and
+              may change between releases. The others are public.
             properties:
               phase:
                 description: Pending (not yet submitted), Queued, Running, Suspended, Succeeded or Failed.
@@ -993,7 +1015,7 @@ spec:
                 description: Why the job waits or how it ended, as one word.
                 type: string
               message:
-                description: The same for people, with the scheduler's own words.
+                description: Why the job waits or how it ended, as a sentence, with the scheduler's own words.
                 type: string
               exitCode:
                 description: 0 only on success, 128+n after signal n, and 255 for a failure with no known code.
@@ -1074,6 +1096,7 @@ spec:
                 description: The last ten attempts of this run that ended, oldest first. Of an array, those that
                   failed.
                 items:
+                  description: An attempt that has ended.
                   properties:
                     number:
                       description: Counts from 1 in each run.
@@ -1098,6 +1121,19 @@ spec:
                           type: string
                         timeLimit:
                           description: The time limit.
+                          type: string
+                      type: object
+                    privileged:
+                      description: Whether it asked for privileged mode, and whether it got it.
+                      properties:
+                        requested:
+                          description: Whether the spec asks for privileged mode.
+                          type: boolean
+                        granted:
+                          description: Whether the container, as Kubernetes or AWS stored it, is privileged.
+                          type: boolean
+                        message:
+                          description: Why, where either is true.
                           type: string
                       type: object
                     submitTime:
@@ -1164,6 +1200,7 @@ spec:
                 description: Reconciling, Stalled and Ready for Flux; Complete, Failed and Finished for `kubectl
                   wait`.
                 items:
+                  description: One aspect of an object's state, in Kubernetes' usual form.
                   properties:
                     type:
                       description: What the condition is about.
@@ -1196,11 +1233,11 @@ spec:
                   type: object
                 type: array
               formatVersion:
-                description: The version of this status; absent means 1. An operator leaves a later one than it
-                  knows alone.
+                description: Internal. The version of this status; absent means 1. An operator leaves an unknown
+                  one alone.
                 type: integer
               attempt:
-                description: The latest attempt. The operator resumes from it.
+                description: Internal. The latest attempt. The operator resumes from it.
                 properties:
                   number:
                     description: Counts from 1 in each run.
@@ -1209,7 +1246,7 @@ spec:
                     description: Names the attempt in the scheduler and on the site.
                     type: string
                   placement:
-                    description: Where it is pinned.
+                    description: Where it was submitted. It stays there, whatever happens to the spec.
                     properties:
                       kind:
                         description: The backend's kind. Empty for a pod that runs without a backend.
@@ -1241,6 +1278,10 @@ spec:
                   cancelling:
                     description: The attempt is being ended, even if it has started.
                     type: boolean
+                  listed:
+                    description: The scheduler's listing has shown it. Only the test jobs of `jobferry doctor` say
+                      so.
+                    type: boolean
                   instance:
                     description: 'The one job that may start: a pod''s UID, or a digest of a service''s id.'
                     type: string
@@ -1256,7 +1297,7 @@ spec:
                 - placement
                 type: object
               array:
-                description: The same for an array.
+                description: Internal. The state of an array's tasks. The operator resumes from it.
                 properties:
                   total:
                     description: The number of tasks.
@@ -1376,13 +1417,13 @@ spec:
                       type: object
                     type: array
                   failure:
-                    description: That of the lowest index.
+                    description: The failure of the task with the lowest index.
                     properties:
                       index:
                         description: The task.
                         type: integer
                       token:
-                        description: That of its last attempt.
+                        description: The token of its last attempt.
                         type: string
                       reason:
                         description: How it ended.
@@ -1408,7 +1449,7 @@ spec:
                         description: The task.
                         type: integer
                       token:
-                        description: That of its last attempt.
+                        description: The token of its last attempt.
                         type: string
                       reason:
                         description: How it ended.
@@ -1427,29 +1468,37 @@ spec:
                     - message
                     - exitCode
                     type: object
+                  scattered:
+                    description: Tasks have succeeded in more than one place, so no folder has the files of all.
+                    type: boolean
                 required:
                 - total
                 - placement
                 - remaining
                 type: object
               retries:
-                description: How many retries each rule has granted.
+                description: Internal. How many retries each rule has granted.
                 items:
                   type: integer
                 type: array
               retryTime:
-                description: When the pause before the next attempt ends.
+                description: Internal. When the pause before the next attempt ends.
                 format: date-time
                 type: string
               workHash:
-                description: A digest of the fields that said what runs, when the run began.
+                description: Internal. A digest of the fields that said what runs, when the run began.
                 type: string
               settingsHash:
-                description: A digest of the fields that said how it runs, when the attempt began.
+                description: Internal. A digest of the fields that said how it runs, when the attempt began.
+                type: string
+              retryHash:
+                description: Internal. The same digest without `queueTimeout`, where the spec has one.
                 type: string
               leftovers:
-                description: Where earlier attempts left a folder, which goes when the job is deleted.
+                description: Internal. Where earlier attempts left a folder, which is dealt with when the job is
+                  deleted.
                 items:
+                  description: The backend and the folder where an attempt was submitted.
                   properties:
                     kind:
                       description: The backend's kind. Empty for a pod that runs without a backend.
@@ -1470,11 +1519,26 @@ spec:
                   - site
                   type: object
                 type: array
+              secretsVersion:
+                description: Internal. A digest of the versions of the Secrets that the first attempt in its folder
+                  was given.
+                type: string
+              reads:
+                description: Internal. The jobs whose folders this one's links lead to, by the start of their UIDs.
+                items:
+                  type: string
+                type: array
+              undelivered:
+                description: The latest runs whose outputs were not all delivered. Their folders outlive the job.
+                items:
+                  type: integer
+                type: array
               expired:
-                description: The time to live has passed, and the job's files and pods are gone.
+                description: 'The time to live has passed: the job''s pods are gone, and its folder is no longer
+                  its own.'
                 type: boolean
               expiries:
-                description: How often that has happened. A folder's name is never used twice.
+                description: Internal. How often the job has expired, so that no folder's name is used twice.
                 type: integer
             type: object
             default:

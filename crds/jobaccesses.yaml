@@ -33,7 +33,8 @@ spec:
       jsonPath: .metadata.creationTimestamp
     schema:
       openAPIV3Schema:
-        description: Ten minutes' leave to read one job's logs and files. The command line makes and deletes these.
+        description: Permission to read a job's files or manage a site's folders for ten minutes. The CLI makes
+          these.
         properties:
           metadata:
             type: object
@@ -49,6 +50,11 @@ spec:
                 description: A BatchJob as JSON, to be rendered and not submitted.
                 maxLength: 1048576
                 type: string
+              backend:
+                description: The backend on which this namespace's folders are to be listed, read or removed.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$|$ - a name such as my-data
+                type: string
               ticketHash:
                 description: The SHA-256 of a random ticket, which each request must carry.
                 pattern: ^[0-9a-f]{64}$|$ - a SHA-256 in hexadecimal
@@ -57,8 +63,8 @@ spec:
             - ticketHash
             type: object
             x-kubernetes-validations:
-            - message: 'give job or manifest, such as job: align'
-              rule: has(self.job) != has(self.manifest)
+            - message: 'give job or manifest or backend, such as job: align'
+              rule: '[has(self.job), has(self.manifest), has(self.backend)].exists_one(given, given)'
           status:
             description: The operator's answer.
             properties:

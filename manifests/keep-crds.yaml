@@ -1,5 +1,5 @@
 # `kubectl delete -k` would take the CRDs, and with them every job. The finalizers keep this policy in force
-# through that command, however often it is run. docs/install.md says how to lift it.
+# through that command, however often it is run. docs/operations/install.md says how to lift it.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -17,7 +17,7 @@ spec:
       operations: [DELETE]
   validations:
   - expression: oldObject.spec.group != 'jobferry.dev'
-    message: the CRD is kept, since deleting it deletes all its objects; to remove those too, see Uninstall in docs/install.md
+    message: the CRD is kept, since deleting it deletes all its objects; to remove those too, see Uninstall in docs/operations/install.md
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

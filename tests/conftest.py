@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from tests.harness.servers import Servers
+from tests.harness.waiting import eventually
 from tests.targets.pod import PodTarget
 from tests.targets.slurm import SlurmTarget
 
@@ -13,6 +14,35 @@ settings.load_profile("seeded")
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 # Kubernetes' programs then collect garbage less often, and the tests are short of CPU rather than memory.
 os.environ["GOGC"] = "400"
+
+# Here, `make test` leaves the tests that start servers to `make test-full`.
+FULL_ONLY = (
+    "board/test_page.py",
+    "cli/test_access.py",
+    "cli/test_commands.py::test_an_array",
+    "cli/test_commands.py::test_doctor",
+    "cli/test_credentials.py",
+    "cluster/test_campaign_example.py",
+    "cluster/test_files.py",
+    "cluster/test_host.py",
+    "cluster/test_htcondor.py",
+    "cluster/test_install.py",
+    "cluster/test_pbs_without_history.py",
+    "cluster/test_pods.py::test_staging",
+    "cluster/test_replicas.py",
+    "cluster/test_services.py",
+    "cluster/test_sge.py",
+    "conversion/",
+    "gitops/",
+    "install/",
+    "sandbox/",
+    "sites/test_accounts.py::test_a_job_runs_whatever",
+    "sites/test_operator.py",
+    "soak/",
+    "staging/",
+    "surroundings/",
+    "test_examples.py::test_the_demo_shows",
+)
 
 
 def pytest_addoption(parser):
@@ -27,12 +57,20 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "servers" in item.fixturenames:
             item.add_marker(pytest.mark.servers)
+        if item.get_closest_marker("servers") and item.nodeid.removeprefix("tests/").startswith(FULL_ONLY):
+            item.add_marker(pytest.mark.full)
 
 
 @pytest.fixture(scope="session")
-def servers():
+def shared_servers():
     with Servers() as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def servers(shared_servers):
+    """The conformance suite replaces these for a system that needs a cluster of its own."""
+    return shared_servers
 
 
 @pytest.fixture(scope="session")
@@ -44,20 +82,22 @@ def cluster(servers):
 def operator(servers):
     """The shared operator. A test may kill or restart it, and fails if it logs a traceback."""
     shared = servers.operator()
-    process, start = shared.process, len(shared.output())
+    start = len(shared.output())
     yield shared
     log = shared.output()[start:]
     print(log)
-    if shared.process is not process or not shared.running:
-        shared.start()
+    shared.restore()
     assert "Traceback" not in log
 
 
 @pytest.fixture
 def namespace(cluster, operator):
+    """A namespace of the test's own. Its jobs are gone before the next test begins."""
     created = cluster.namespace()
     yield created
     created.clear()
+    operator.restore()
+    eventually(lambda: not created.statuses() or created.has_a_broken_backend(), what=created.statuses)
 
 
 @pytest.fixture(scope="session")

@@ -3,14 +3,14 @@
 import re
 from pathlib import Path
 
-from jobferry.backends.registry import ABILITIES
+from jobferry.backends.registry import CAPABILITIES
 
-PAGE = Path(__file__).parent.parent / "docs/backends/README.md"
+PAGE = Path(__file__).parent.parent / "docs/reference/backends/README.md"
 
 
 def table():
-    types = {name: one for name, one in ABILITIES.items() if name != "simulated"}
-    fields = sorted(set().union(*(abilities.unsupported for abilities in types.values())))
+    types = {name: one for name, one in CAPABILITIES.items() if name != "simulated"}
+    fields = sorted(set().union(*(capabilities.unsupported for capabilities in types.values())))
     rows = [
         ["Field", *types],
         ["---"] * (len(types) + 1),

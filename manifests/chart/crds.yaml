@@ -227,6 +227,7 @@ spec:
               env:
                 description: Environment variables. Of two with one name, the later wins; a job's follow its backend's.
                 items:
+                  description: An environment variable, whose value may come from another object.
                   properties:
                     name:
                       description: The variable's name.
@@ -313,6 +314,7 @@ spec:
               envFrom:
                 description: A variable for each key of these Secrets and ConfigMaps. `env` outranks them.
                 items:
+                  description: A Secret or a ConfigMap whose keys become environment variables.
                   properties:
                     prefix:
                       description: Goes before each key.
@@ -361,18 +363,22 @@ spec:
                 pattern: ^[^\x00\r\n]*$|$ - one line with no NUL, such as hello
                 type: string
               stdout:
-                description: A file that the command's output is added to, relative to its working folder.
+                description: A file for the command's output, relative to its working folder. Each attempt replaces
+                  it. Output is appended only if tasks of an array could share the file, or if a directive says
+                  to append.
                 maxLength: 4096
                 pattern: ^[^\x00\r\n]*$|$ - one line with no NUL, such as hello
                 type: string
               stderr:
-                description: The same for its errors.
+                description: A file for the command's errors, relative to its working folder. It is written as `stdout`
+                  is.
                 maxLength: 4096
                 pattern: ^[^\x00\r\n]*$|$ - one line with no NUL, such as hello
                 type: string
               inputs:
                 description: Files that the site or the pod fetches before the command starts.
                 items:
+                  description: A file or folder that is put in the working folder before the command starts.
                   properties:
                     path:
                       description: Where it goes, relative to the working folder. `$(NAME)` stands for a variable
@@ -457,6 +463,7 @@ spec:
               outputs:
                 description: Files that it delivers afterwards, even if the command failed.
                 items:
+                  description: A file or folder that is delivered after the command ends.
                   properties:
                     path:
                       description: A file, a folder or a glob, relative to the working folder.
@@ -579,8 +586,8 @@ spec:
                     - message: must be a duration above zero, such as 90s, 1h30m or 2d
                       rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h|d))+$') && self.matches('[1-9]')
                   target:
-                    description: The command itself (Script, the default), or the processes that it has started
-                      (Tasks).
+                    description: The topmost process with a handler (Script, the default), or all that the command
+                      started (Tasks).
                     enum:
                     - Script
                     - Tasks
@@ -597,6 +604,7 @@ spec:
                 description: When to try again. The first rule that matches a failure decides, and each has its
                   own count.
                 items:
+                  description: Which failures to retry, how often, and with how much more memory or time.
                   properties:
                     reasons:
                       description: The reasons that it matches. Lost, NodeLost and Cancelled match only where they
@@ -660,6 +668,7 @@ spec:
               dependsOn:
                 description: Jobs that must end first, on any backend.
                 items:
+                  description: A job that must end before this one starts.
                   properties:
                     name:
                       description: A BatchJob of the same namespace.
@@ -693,11 +702,17 @@ spec:
                 - Ignore
                 type: string
               ttlSecondsAfterFinished:
-                description: Delete the finished job after this long. If Flux or Argo CD owns it, only its files
-                  and pods go.
+                description: Delete the finished job after this long. If Flux or Argo CD owns it, the object stays.
                 maximum: 2147483647
                 minimum: 0
                 type: integer
+              deletionPolicy:
+                description: Whether its working folders and logs outlive it on the site (Retain, the default) or
+                  not (Delete).
+                enum:
+                - Retain
+                - Delete
+                type: string
               privileged:
                 description: Run in a privileged container. It takes a ClusterBatchBackend with `allowPrivileged`.
                 type: boolean
@@ -714,6 +729,7 @@ spec:
                   imagePullSecrets:
                     description: Credentials for the registry.
                     items:
+                      description: An object, by name.
                       properties:
                         name:
                           description: An object in the job's namespace.
@@ -743,6 +759,7 @@ spec:
                   tolerations:
                     description: Taints that the node may have.
                     items:
+                      description: A taint that the pod's node may have.
                       properties:
                         key:
                           description: The taint's key.
@@ -776,6 +793,7 @@ spec:
                   volumes:
                     description: Volumes, as in a pod.
                     items:
+                      description: A volume that a job adds to its pod.
                       properties:
                         name:
                           description: The name that a mount refers to.
@@ -805,6 +823,7 @@ spec:
                             items:
                               description: The keys to show. By default, all.
                               items:
+                                description: A key of a Secret or a ConfigMap, and the file that shows it.
                                 properties:
                                   key:
                                     description: A key of the object.
@@ -846,6 +865,7 @@ spec:
                             items:
                               description: The keys to show. By default, all.
                               items:
+                                description: A key of a Secret or a ConfigMap, and the file that shows it.
                                 properties:
                                   key:
                                     description: A key of the object.
@@ -910,6 +930,7 @@ spec:
                   volumeMounts:
                     description: Where the volumes appear.
                     items:
+                      description: Where a volume appears in the container.
                       properties:
                         name:
                           description: One of `volumes`.
@@ -978,7 +999,8 @@ spec:
               rule: '!has(self.scriptFrom) || !(has(self.command) && size(self.command) > 0 || has(self.script)
                 && size(self.script) > 0)'
           status:
-            description: What the operator has seen of it.
+            description: What the operator has seen of the job. Fields marked Internal are the operator's own, and
+              may change between releases. The others are public.
             properties:
               phase:
                 description: Pending (not yet submitted), Queued, Running, Suspended, Succeeded or Failed.
@@ -994,7 +1016,7 @@ spec:
                 description: Why the job waits or how it ended, as one word.
                 type: string
               message:
-                description: The same for people, with the scheduler's own words.
+                description: Why the job waits or how it ended, as a sentence, with the scheduler's own words.
                 type: string
               exitCode:
                 description: 0 only on success, 128+n after signal n, and 255 for a failure with no known code.
@@ -1075,6 +1097,7 @@ spec:
                 description: The last ten attempts of this run that ended, oldest first. Of an array, those that
                   failed.
                 items:
+                  description: An attempt that has ended.
                   properties:
                     number:
                       description: Counts from 1 in each run.
@@ -1099,6 +1122,19 @@ spec:
                           type: string
                         timeLimit:
                           description: The time limit.
+                          type: string
+                      type: object
+                    privileged:
+                      description: Whether it asked for privileged mode, and whether it got it.
+                      properties:
+                        requested:
+                          description: Whether the spec asks for privileged mode.
+                          type: boolean
+                        granted:
+                          description: Whether the container, as Kubernetes or AWS stored it, is privileged.
+                          type: boolean
+                        message:
+                          description: Why, where either is true.
                           type: string
                       type: object
                     submitTime:
@@ -1165,6 +1201,7 @@ spec:
                 description: Reconciling, Stalled and Ready for Flux; Complete, Failed and Finished for `kubectl
                   wait`.
                 items:
+                  description: One aspect of an object's state, in Kubernetes' usual form.
                   properties:
                     type:
                       description: What the condition is about.
@@ -1197,11 +1234,11 @@ spec:
                   type: object
                 type: array
               formatVersion:
-                description: The version of this status; absent means 1. An operator leaves a later one than it
-                  knows alone.
+                description: Internal. The version of this status; absent means 1. An operator leaves an unknown
+                  one alone.
                 type: integer
               attempt:
-                description: The latest attempt. The operator resumes from it.
+                description: Internal. The latest attempt. The operator resumes from it.
                 properties:
                   number:
                     description: Counts from 1 in each run.
@@ -1210,7 +1247,7 @@ spec:
                     description: Names the attempt in the scheduler and on the site.
                     type: string
                   placement:
-                    description: Where it is pinned.
+                    description: Where it was submitted. It stays there, whatever happens to the spec.
                     properties:
                       kind:
                         description: The backend's kind. Empty for a pod that runs without a backend.
@@ -1242,6 +1279,10 @@ spec:
                   cancelling:
                     description: The attempt is being ended, even if it has started.
                     type: boolean
+                  listed:
+                    description: The scheduler's listing has shown it. Only the test jobs of `jobferry doctor` say
+                      so.
+                    type: boolean
                   instance:
                     description: 'The one job that may start: a pod''s UID, or a digest of a service''s id.'
                     type: string
@@ -1257,7 +1298,7 @@ spec:
                 - placement
                 type: object
               array:
-                description: The same for an array.
+                description: Internal. The state of an array's tasks. The operator resumes from it.
                 properties:
                   total:
                     description: The number of tasks.
@@ -1377,13 +1418,13 @@ spec:
                       type: object
                     type: array
                   failure:
-                    description: That of the lowest index.
+                    description: The failure of the task with the lowest index.
                     properties:
                       index:
                         description: The task.
                         type: integer
                       token:
-                        description: That of its last attempt.
+                        description: The token of its last attempt.
                         type: string
                       reason:
                         description: How it ended.
@@ -1409,7 +1450,7 @@ spec:
                         description: The task.
                         type: integer
                       token:
-                        description: That of its last attempt.
+                        description: The token of its last attempt.
                         type: string
                       reason:
                         description: How it ended.
@@ -1428,29 +1469,37 @@ spec:
                     - message
                     - exitCode
                     type: object
+                  scattered:
+                    description: Tasks have succeeded in more than one place, so no folder has the files of all.
+                    type: boolean
                 required:
                 - total
                 - placement
                 - remaining
                 type: object
               retries:
-                description: How many retries each rule has granted.
+                description: Internal. How many retries each rule has granted.
                 items:
                   type: integer
                 type: array
               retryTime:
-                description: When the pause before the next attempt ends.
+                description: Internal. When the pause before the next attempt ends.
                 format: date-time
                 type: string
               workHash:
-                description: A digest of the fields that said what runs, when the run began.
+                description: Internal. A digest of the fields that said what runs, when the run began.
                 type: string
               settingsHash:
-                description: A digest of the fields that said how it runs, when the attempt began.
+                description: Internal. A digest of the fields that said how it runs, when the attempt began.
+                type: string
+              retryHash:
+                description: Internal. The same digest without `queueTimeout`, where the spec has one.
                 type: string
               leftovers:
-                description: Where earlier attempts left a folder, which goes when the job is deleted.
+                description: Internal. Where earlier attempts left a folder, which is dealt with when the job is
+                  deleted.
                 items:
+                  description: The backend and the folder where an attempt was submitted.
                   properties:
                     kind:
                       description: The backend's kind. Empty for a pod that runs without a backend.
@@ -1471,11 +1520,26 @@ spec:
                   - site
                   type: object
                 type: array
+              secretsVersion:
+                description: Internal. A digest of the versions of the Secrets that the first attempt in its folder
+                  was given.
+                type: string
+              reads:
+                description: Internal. The jobs whose folders this one's links lead to, by the start of their UIDs.
+                items:
+                  type: string
+                type: array
+              undelivered:
+                description: The latest runs whose outputs were not all delivered. Their folders outlive the job.
+                items:
+                  type: integer
+                type: array
               expired:
-                description: The time to live has passed, and the job's files and pods are gone.
+                description: 'The time to live has passed: the job''s pods are gone, and its folder is no longer
+                  its own.'
                 type: boolean
               expiries:
-                description: How often that has happened. A folder's name is never used twice.
+                description: Internal. How often the job has expired, so that no folder's name is used twice.
                 type: integer
             type: object
             default:
@@ -1618,6 +1682,7 @@ spec:
                     description: The hosts to pass through on the way to the login node, the operator's nearest
                       first.
                     items:
+                      description: One SSH host, and how to log in to it.
                       properties:
                         host:
                           description: The host's name or address.
@@ -1858,6 +1923,7 @@ spec:
                   env:
                     description: Environment variables. A job's own outrank them.
                     items:
+                      description: An environment variable.
                       properties:
                         name:
                           description: The variable's name.
@@ -1879,6 +1945,13 @@ spec:
                         rule: '!self.name.startsWith(''JOBFERRY_'')'
                     maxItems: 1000
                     type: array
+                  deletionPolicy:
+                    description: Whether a deleted job's working folders and logs stay on the site (Retain) or not
+                      (Delete).
+                    enum:
+                    - Retain
+                    - Delete
+                    type: string
                 type: object
               parallelQueue:
                 description: The queue for jobs of more than one CPU that name none.
@@ -1997,6 +2070,7 @@ spec:
                   volumes:
                     description: Volumes of every pod. Only on a ClusterBatchBackend.
                     items:
+                      description: A volume that a ClusterBatchBackend adds to every pod.
                       properties:
                         name:
                           description: The name that a mount refers to.
@@ -2026,6 +2100,7 @@ spec:
                             items:
                               description: The keys to show. By default, all.
                               items:
+                                description: A key of a Secret or a ConfigMap, and the file that shows it.
                                 properties:
                                   key:
                                     description: A key of the object.
@@ -2067,6 +2142,7 @@ spec:
                             items:
                               description: The keys to show. By default, all.
                               items:
+                                description: A key of a Secret or a ConfigMap, and the file that shows it.
                                 properties:
                                   key:
                                     description: A key of the object.
@@ -2146,6 +2222,7 @@ spec:
                   volumeMounts:
                     description: Where those volumes appear. Only on a ClusterBatchBackend.
                     items:
+                      description: Where a volume appears in the container.
                       properties:
                         name:
                           description: One of `volumes`.
@@ -2328,9 +2405,23 @@ spec:
                     x-kubernetes-validations:
                     - message: must be one word with no leading dash, such as main
                       rule: self.matches(r'^([^-\s\x00][^\s\x00]*)?$')
+                  shareIdentifier:
+                    description: The share that jobs count towards. A queue with a fair-share policy needs one,
+                      and others refuse it.
+                    maxLength: 255
+                    pattern: ^[-A-Za-z0-9_]+[*]?$|$ - a name such as teamA
+                    type: string
+                  assignPublicIp:
+                    description: Jobs on Fargate get a public address, which they need to pull an image in a subnet
+                      without NAT.
+                    type: boolean
                 required:
                 - region
                 type: object
+                x-kubernetes-validations:
+                - message: 'assignPublicIp needs platform: FARGATE; on EC2, the subnet decides'
+                  rule: '!has(self.assignPublicIp) || !self.assignPublicIp || (has(self.platform) && self.platform
+                    == ''FARGATE'')'
               simulated:
                 description: Settings of type simulated.
                 properties:
@@ -2351,6 +2442,7 @@ spec:
                   outcomes:
                     description: The first that applies decides how an attempt ends. Without one, it succeeds.
                     items:
+                      description: How some of a simulated backend's attempts end.
                       properties:
                         names:
                           description: The jobs that it is for, as a pattern such as align-*. By default, all.
@@ -2505,6 +2597,7 @@ spec:
               conditions:
                 description: Ready, with the cause when it is false.
                 items:
+                  description: One aspect of an object's state, in Kubernetes' usual form.
                   properties:
                     type:
                       description: What the condition is about.
@@ -2696,6 +2789,7 @@ spec:
                     description: The hosts to pass through on the way to the login node, the operator's nearest
                       first.
                     items:
+                      description: One SSH host, and how to log in to it.
                       properties:
                         host:
                           description: The host's name or address.
@@ -2936,6 +3030,7 @@ spec:
                   env:
                     description: Environment variables. A job's own outrank them.
                     items:
+                      description: An environment variable.
                       properties:
                         name:
                           description: The variable's name.
@@ -2957,6 +3052,13 @@ spec:
                         rule: '!self.name.startsWith(''JOBFERRY_'')'
                     maxItems: 1000
                     type: array
+                  deletionPolicy:
+                    description: Whether a deleted job's working folders and logs stay on the site (Retain) or not
+                      (Delete).
+                    enum:
+                    - Retain
+                    - Delete
+                    type: string
                 type: object
               parallelQueue:
                 description: The queue for jobs of more than one CPU that name none.
@@ -3075,6 +3177,7 @@ spec:
                   volumes:
                     description: Volumes of every pod. Only on a ClusterBatchBackend.
                     items:
+                      description: A volume that a ClusterBatchBackend adds to every pod.
                       properties:
                         name:
                           description: The name that a mount refers to.
@@ -3104,6 +3207,7 @@ spec:
                             items:
                               description: The keys to show. By default, all.
                               items:
+                                description: A key of a Secret or a ConfigMap, and the file that shows it.
                                 properties:
                                   key:
                                     description: A key of the object.
@@ -3145,6 +3249,7 @@ spec:
                             items:
                               description: The keys to show. By default, all.
                               items:
+                                description: A key of a Secret or a ConfigMap, and the file that shows it.
                                 properties:
                                   key:
                                     description: A key of the object.
@@ -3224,6 +3329,7 @@ spec:
                   volumeMounts:
                     description: Where those volumes appear. Only on a ClusterBatchBackend.
                     items:
+                      description: Where a volume appears in the container.
                       properties:
                         name:
                           description: One of `volumes`.
@@ -3406,9 +3512,23 @@ spec:
                     x-kubernetes-validations:
                     - message: must be one word with no leading dash, such as main
                       rule: self.matches(r'^([^-\s\x00][^\s\x00]*)?$')
+                  shareIdentifier:
+                    description: The share that jobs count towards. A queue with a fair-share policy needs one,
+                      and others refuse it.
+                    maxLength: 255
+                    pattern: ^[-A-Za-z0-9_]+[*]?$|$ - a name such as teamA
+                    type: string
+                  assignPublicIp:
+                    description: Jobs on Fargate get a public address, which they need to pull an image in a subnet
+                      without NAT.
+                    type: boolean
                 required:
                 - region
                 type: object
+                x-kubernetes-validations:
+                - message: 'assignPublicIp needs platform: FARGATE; on EC2, the subnet decides'
+                  rule: '!has(self.assignPublicIp) || !self.assignPublicIp || (has(self.platform) && self.platform
+                    == ''FARGATE'')'
               simulated:
                 description: Settings of type simulated.
                 properties:
@@ -3429,6 +3549,7 @@ spec:
                   outcomes:
                     description: The first that applies decides how an attempt ends. Without one, it succeeds.
                     items:
+                      description: How some of a simulated backend's attempts end.
                       properties:
                         names:
                           description: The jobs that it is for, as a pattern such as align-*. By default, all.
@@ -3499,6 +3620,7 @@ spec:
                   matchExpressions:
                     description: Requirements that must all hold.
                     items:
+                      description: A condition on one label.
                       properties:
                         key:
                           description: A label's key.
@@ -3603,6 +3725,7 @@ spec:
               conditions:
                 description: Ready, with the cause when it is false.
                 items:
+                  description: One aspect of an object's state, in Kubernetes' usual form.
                   properties:
                     type:
                       description: What the condition is about.
@@ -3700,7 +3823,8 @@ spec:
       jsonPath: .metadata.creationTimestamp
     schema:
       openAPIV3Schema:
-        description: Ten minutes' leave to read one job's logs and files. The command line makes and deletes these.
+        description: Permission to read a job's files or manage a site's folders for ten minutes. The CLI makes
+          these.
         properties:
           metadata:
             type: object
@@ -3716,6 +3840,11 @@ spec:
                 description: A BatchJob as JSON, to be rendered and not submitted.
                 maxLength: 1048576
                 type: string
+              backend:
+                description: The backend on which this namespace's folders are to be listed, read or removed.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$|$ - a name such as my-data
+                type: string
               ticketHash:
                 description: The SHA-256 of a random ticket, which each request must carry.
                 pattern: ^[0-9a-f]{64}$|$ - a SHA-256 in hexadecimal
@@ -3724,8 +3853,8 @@ spec:
             - ticketHash
             type: object
             x-kubernetes-validations:
-            - message: 'give job or manifest, such as job: align'
-              rule: has(self.job) != has(self.manifest)
+            - message: 'give job or manifest or backend, such as job: align'
+              rule: '[has(self.job), has(self.manifest), has(self.backend)].exists_one(given, given)'
           status:
             description: The operator's answer.
             properties:

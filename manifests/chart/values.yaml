@@ -27,9 +27,12 @@ userRoles:
   # ClusterRoles for users and viewers, which aggregate to edit and view.
   create: true
 
-# These may reach the operator's port through the API server, which `jobferry logs` and `cp` need.
+# The pods' port. The control plane must be able to reach it, which private clusters often allow only for 10250.
+port: 8080
+
+# These groups may reach the operator's port through the API server, which `jobferry logs` and `cp` need.
 # Reading a job also takes a JobAccess in its namespace.
-proxyGroups: [system:authenticated]
+proxyGroups: []
 
 monitoring:
   # A ServiceMonitor and a PrometheusRule. They need the Prometheus operator's CRDs.

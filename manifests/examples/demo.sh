@@ -3,6 +3,9 @@
 set -eu
 cd "$(dirname "$0")"
 parts=${JOBFERRY_SANDBOX_PARTS?run this with make demo}
+# The parts that cannot work on this machine, and those that should and did not, each with its reason.
+unavailable=${JOBFERRY_SANDBOX_UNAVAILABLE-}
+broken=${JOBFERRY_SANDBOX_FAILED-}
 
 has() {
     case " $parts " in *" $1 "*) ;; *) return 1 ;; esac
@@ -47,16 +50,26 @@ kubectl get bj --output custom-columns=NAME:.metadata.name,MESSAGE:.status.messa
 echo
 
 set -f
-failed=0
+wrong=''
 for entry in $expected; do
     name=${entry%%=*} wanted=${entry#*=}
     outcome=$(kubectl get bj "$name" --output 'jsonpath={.status.reason}/{.status.exitCode}')
+    # shellcheck disable=SC2254 # It is a pattern.
     case $outcome in
     $wanted) ;;
     *)
         echo "$name should have ended as $wanted, but shows $outcome" >&2
-        failed=1
+        wrong="$wrong $name"
         ;;
     esac
 done
-[ $failed = 0 ] && echo "Every job ended as expected. To try your own, run: .venv/bin/jobferry sandbox"
+
+# The last line says all that was not shown.
+faults=${broken:+" Left out, although it should work here: $broken."}${wrong:+" Ended wrongly:$wrong."}
+limits=${unavailable:+" Left out, because it cannot work here: $unavailable."}
+if [ -n "$faults" ]; then
+    echo "The demo failed.$faults$limits" >&2
+    exit 1
+fi
+echo "To try your own jobs, run: .venv/bin/jobferry sandbox"
+echo "Every job ended as expected.$limits"

@@ -38,6 +38,8 @@ rules:
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 - {apiGroups: [jobferry.dev], resources: [jobaccesses], verbs: [get, create, delete]}
 - {apiGroups: [""], resources: [pods, pods/log], verbs: [get, list]}
+# This counts only where the role is bound in the operator's namespace, or in all.
+- {apiGroups: [""], resources: [services/proxy], resourceNames: ["jobferry:http"], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -82,8 +84,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata: {name: "jobferry-proxy", namespace: "jobferry-system"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "jobferry-proxy"}
-subjects:
-- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+subjects: []
 ---
 apiVersion: v1
 kind: Service
@@ -124,8 +125,6 @@ spec:
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
       - maxSkew: 1

@@ -60,8 +60,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata: {name: "jobferry-proxy", namespace: "default"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "jobferry-proxy"}
-subjects:
-- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+subjects: []
 ---
 apiVersion: v1
 kind: Service
@@ -102,8 +101,6 @@ spec:
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
       - maxSkew: 1

@@ -7,18 +7,12 @@ from typing import Any
 import yaml
 
 from jobferry.api import names
-from jobferry.api.access import JobAccess
-from jobferry.api.backend import BatchBackend, ClusterBatchBackend
-from jobferry.api.job import BatchJob
-from jobferry.api.schema import Model, rule
+from jobferry.api.backend import BatchBackend
+from jobferry.api.kinds import KINDS, Definition, Kind
+from jobferry.api.schema import rule
 from jobferry.backends.registry import TYPES
 
 Schema = dict[str, Any]
-
-
-def _column(name: str, path: str, kind: str = "string", *, wide: bool = False) -> Schema:
-    return {"name": name, "type": kind, "jsonPath": path, **({"priority": 1} if wide else {})}
-
 
 # Deleting a CRD deletes every object of its kind, so no uninstall may do that.
 _KEEP = {
@@ -26,53 +20,17 @@ _KEEP = {
     "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
     "kustomize.toolkit.fluxcd.io/prune": "disabled",
 }
-_AGE = _column("Age", ".metadata.creationTimestamp", "date")
-_READY = '.status.conditions[?(@.type=="Ready")]'
-_JOB_VIEW: Schema = {
-    "additionalPrinterColumns": [
-        _column("Backend", ".status.backend"),
-        _column("Native-ID", ".status.nativeId"),
-        _column("Phase", ".status.phase"),
-        _column("Reason", ".status.reason"),
-        _column("Exit", ".status.exitCode", "integer"),
-        _column("Tasks", ".status.tasks.progress"),
-        _column("Privileged", ".status.privileged.granted", "boolean"),
-        _AGE,
-        _column("Message", ".status.message", wide=True),
-    ],
-    "selectableFields": [
-        {"jsonPath": path} for path in (".status.phase", ".status.reason", ".status.backend", ".spec.backend")
-    ],
-}
-_BACKEND_VIEW: Schema = {
-    "additionalPrinterColumns": [
-        _column("Type", ".spec.type"),
-        _column("Ready", f"{_READY}.status"),
-        _column("Reason", f"{_READY}.reason"),
-        _column("Version", ".status.version"),
-        _AGE,
-        _column("CPUs", ".status.capacity.totalCpus", "integer", wide=True),
-        _column("Free", ".status.capacity.freeCpus", "integer", wide=True),
-        _column("Queued", ".status.capacity.queuedJobs", "integer", wide=True),
-        _column("Running", ".status.capacity.runningJobs", "integer", wide=True),
-        _column("Message", f"{_READY}.message", wide=True),
-    ]
-}
 
 
 def definitions() -> list[Schema]:
-    return [
-        _definition(BatchJob, "bj", "Namespaced", _JOB_VIEW),
-        _definition(BatchBackend, "bb", "Namespaced", _BACKEND_VIEW),
-        _definition(ClusterBatchBackend, "cbb", "Cluster", _BACKEND_VIEW),
-        _definition(
-            JobAccess, "bja", "Namespaced", {"additionalPrinterColumns": [_column("Job", ".spec.job"), _AGE]}
-        ),
-    ]
+    """Build a CRD for each of jobferry's own kinds in the table of kinds."""
+    return [_crd(kind, kind.definition) for kind in KINDS if kind.definition]
 
 
 def to_yaml(*documents: Schema) -> str:
     class Dumper(yaml.SafeDumper):
+        """Writes a shared value in full each time, without YAML's anchors."""
+
         def ignore_aliases(self, data: object) -> bool:
             return True
 
@@ -83,9 +41,9 @@ def files() -> dict[str, str]:
     return {f"{crd['spec']['names']['plural']}.yaml": to_yaml(crd) for crd in definitions()}
 
 
-def _definition(model: type[Model], short_name: str, scope: str, view: Schema) -> Schema:
+def _crd(entry: Kind, definition: Definition) -> Schema:
+    model, plural = definition.model, entry.resource.plural
     kind = model.__name__
-    plural = kind.lower() + ("es" if kind.endswith("s") else "s")
     source = model.model_json_schema()
     schema = _structural(source, source["$defs"])
     schema["required"] = ["spec"]
@@ -104,20 +62,31 @@ def _definition(model: type[Model], short_name: str, scope: str, view: Schema) -
         "metadata": {"name": f"{plural}.{names.GROUP}", "annotations": _KEEP},
         "spec": {
             "group": names.GROUP,
-            "scope": scope,
+            "scope": "Namespaced" if entry.namespaced else "Cluster",
             "names": {
                 "kind": kind,
                 "plural": plural,
                 "singular": kind.lower(),
-                "shortNames": [short_name],
+                "shortNames": [definition.short_name],
                 "categories": ["jobferry"],
             },
-            "versions": [{**version, **view, "schema": {"openAPIV3Schema": schema}}],
+            "versions": [{**version, **_view(definition), "schema": {"openAPIV3Schema": schema}}],
         },
     }
 
 
+def _view(definition: Definition) -> Schema:
+    """The part of a CRD that says what `kubectl get` shows and can select by."""
+    columns = [
+        {"name": one.name, "type": one.type, "jsonPath": one.path, **({"priority": 1} if one.wide else {})}
+        for one in definition.columns
+    ]
+    selectable = [{"jsonPath": path} for path in definition.selectable]
+    return {"additionalPrinterColumns": columns, **({"selectableFields": selectable} if selectable else {})}
+
+
 def _add_types(spec: Schema) -> None:
+    """Limit a backend's `type` to the registry's names, and each type's own block to that type."""
     spec["properties"]["type"]["enum"] = list(TYPES)
     spec["x-kubernetes-validations"] = spec["x-kubernetes-validations"] + [
         rule(f"self.type == '{name}' || !has(self.{name})", f"is only for type: {name}", fieldPath=f".{name}")

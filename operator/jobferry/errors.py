@@ -5,7 +5,7 @@ from enum import StrEnum
 from jobferry.api.status import Reason
 
 
-class Trouble(StrEnum):
+class NotReadyReason(StrEnum):
     """The reasons of a backend's Ready condition, when it is false."""
 
     CONNECTING = "Connecting"
@@ -36,19 +36,19 @@ class Trouble(StrEnum):
 
 
 class BackendError(Exception):
-    """The backend as a whole did not answer. It says nothing about any job."""
+    """The backend as a whole did not answer. This says nothing about any one job."""
 
-    def __init__(self, trouble: Trouble, message: str) -> None:
+    def __init__(self, reason: NotReadyReason, message: str) -> None:
         super().__init__(message)
-        self.trouble = trouble
+        self.reason = reason
 
 
 class Unanswered(BackendError):
-    """The request may have taken effect all the same."""
+    """A request to the backend got no answer, but may have taken effect all the same."""
 
-    def __init__(self, trouble: Trouble, message: str, *, lasting: bool = False) -> None:
+    def __init__(self, reason: NotReadyReason, message: str, *, lasting: bool = False) -> None:
         """`lasting` says that the same request would probably fail in the same way."""
-        super().__init__(trouble, message)
+        super().__init__(reason, message)
         self.lasting = lasting
 
 

@@ -29,7 +29,7 @@ _UNTYPED = ("not", "minProperties", "maxProperties", "minItems", "maxItems")
 
 
 def files() -> dict[str, str]:
-    """By the path that kubeconform makes of a group, a kind and a version."""
+    """Build each schema's text, by the path that kubeconform makes of a group, a kind and a version."""
     return {
         f"{names.GROUP}/{crd['spec']['names']['singular']}_{names.VERSION}.json": (
             json.dumps(_document(crd), indent=2) + "\n"
@@ -50,6 +50,7 @@ def _document(crd: Schema) -> Schema:
 
 
 def _strict(source: Schema, *, optional: bool = False) -> Schema:
+    """Turn a CRD's schema into plain JSON Schema that refuses unknown fields."""
     schema = {key: value for key, value in source.items() if key != "default" and not key.startswith("x-")}
     if source.get("x-kubernetes-int-or-string"):
         schema["type"] = ["integer", "string"]

@@ -7,7 +7,7 @@ import prometheus_client
 from prometheus_client import Counter, Gauge, Histogram
 
 from jobferry.api.status import JobStatus, Reason
-from jobferry.errors import Trouble
+from jobferry.errors import NotReadyReason
 
 prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
 
@@ -34,13 +34,13 @@ _LATENCY = Histogram(
 
 
 class Meter:
-    """For one backend."""
+    """Records the metrics of one backend."""
 
     def __init__(self, name: str, namespace: str) -> None:
         self._labels = name, namespace
         # increase() misses the first step of a series that does not begin at 0.
-        for trouble in Trouble:
-            _ERRORS.labels(*self._labels, trouble)
+        for not_ready in NotReadyReason:
+            _ERRORS.labels(*self._labels, not_ready)
         for reason in _ENDINGS:
             _FINISHED.labels(name, reason)
         _QUEUE_TIME.labels(name)
@@ -48,21 +48,26 @@ class Meter:
 
     @contextlib.contextmanager
     def timing(self, call: str) -> Iterator[None]:
+        """Measure how long the block's exchange with the scheduler takes."""
         with _LATENCY.labels(*self._labels, call).time():
             yield
 
     def called(self, call: str, count: int = 1) -> None:
+        """Count commands that were sent to the scheduler."""
         _CALLS.labels(*self._labels, call).inc(count)
 
-    def failed(self, trouble: Trouble) -> None:
-        _ERRORS.labels(*self._labels, trouble).inc()
+    def failed(self, reason: NotReadyReason) -> None:
+        """Count a failed exchange with the site."""
+        _ERRORS.labels(*self._labels, reason).inc()
 
     def retire(self) -> None:
+        """Remove the backend's series of calls, errors and latency. Its series about jobs stay."""
         for metric in (_CALLS, _ERRORS, _LATENCY):
             metric.remove_by_labels(dict(zip(BACKEND_LABELS, self._labels, strict=True)))
 
 
 def note_change(before: JobStatus, after: JobStatus) -> None:
+    """Update the metrics about jobs if this change of status shows a job's start or end."""
     backend, start = after.backend or "", after.start_time
     # The site's clock gives the start, and may be behind.
     if start and after.submit_time and not before.start_time:

@@ -23,6 +23,7 @@ _Line = tuple[int, list[str]]
 
 
 def from_items(items: Sequence[Mapping[str, object]]) -> Rows:
+    """Return the rows of spec.array.items, or raise `Refusal` if one cannot become variables."""
     rows = []
     for number, item in enumerate(items):
         where = f"spec.array.items[{number}]"
@@ -36,6 +37,7 @@ def from_items(items: Sequence[Mapping[str, object]]) -> Rows:
 
 
 def from_sheet(saved: str) -> Rows:
+    """Return the rows of a CSV or TSV file, or raise `Refusal` with the row that is wrong."""
     text = re.sub(r"\r\n?", "\n", saved.removeprefix("\ufeff"))
     announced = _ANNOUNCED.match(text)
     text = "\n" + text[announced.end() :] if announced else text
@@ -59,7 +61,7 @@ def from_sheet(saved: str) -> Rows:
 
 
 def _header_place(lines: list[_Line]) -> int:
-    """Lines of one cell above the header are titles."""
+    """Return the position of the header among the lines. Lines of one cell above it are titles."""
     wide = next((place for place, (_, cells) in enumerate(lines) if _filled(cells) > 1), None)
     if wide is None:
         _refuse_a_likely_title(lines)
@@ -80,7 +82,10 @@ def _header_place(lines: list[_Line]) -> int:
 
 
 def _refuse_a_likely_title(lines: list[_Line]) -> None:
-    """To take a title for the header adds a task, and the opposite mistake drops one."""
+    """Raise `Refusal` if the first line could be either the header or a title above it.
+
+    To take a title for the header adds a task, and the opposite mistake drops one.
+    """
 
     def all_names(line: _Line) -> bool:
         return all(_NAME.fullmatch(cell.strip()) for cell in line[1] if cell.strip())
@@ -95,7 +100,7 @@ def _refuse_a_likely_title(lines: list[_Line]) -> None:
 
 
 def _separator(text: str) -> str:
-    """The one that splits the header, and gives the most rows as many cells as it has."""
+    """Choose the separator that splits the header and gives the most rows as many cells as the header."""
 
     def fit(separator: str) -> tuple[int, bool]:
         split = [cells for _, cells in _lines(text[:65536], separator, strict=False)]
@@ -108,7 +113,7 @@ def _separator(text: str) -> str:
 
 
 def _lines(text: str, separator: str, *, strict: bool = True) -> Iterator[_Line]:
-    """The rows that are not empty, numbered as a spreadsheet shows them."""
+    """Yield the rows that are not empty, numbered as a spreadsheet shows them."""
     number = 0
     try:
         for number, cells in enumerate(csv.reader(io.StringIO(text), delimiter=separator, strict=strict), 1):
@@ -122,10 +127,12 @@ def _lines(text: str, separator: str, *, strict: bool = True) -> Iterator[_Line]
 
 
 def _filled(cells: list[str]) -> int:
+    """Count the cells that are not blank."""
     return sum(bool(cell.strip()) for cell in cells)
 
 
 def _row(header: list[str], line: _Line, separator: str) -> dict[str, str]:
+    """Pair a line's cells with the header's names, or raise `Refusal` if they do not fit."""
     number, cells = line
     named = len(header)
     nameless = [cell for place, cell in enumerate(cells) if place >= named or not header[place]]
@@ -138,6 +145,7 @@ def _row(header: list[str], line: _Line, separator: str) -> dict[str, str]:
 
 
 def _check_names(names: list[str], where: str) -> None:
+    """Raise `Refusal` unless the names are distinct and each can name a variable."""
     if len(names) > MAX_COLUMNS:
         raise Refusal(f"There are more than {MAX_COLUMNS} names in {where}")
     for name, count in Counter(names).items():
@@ -151,6 +159,7 @@ def _check_names(names: list[str], where: str) -> None:
 
 
 def _checked(row: dict[str, str], where: str) -> dict[str, str]:
+    """Return the row, or raise `Refusal` if a value cannot go in a variable."""
     for name, value in row.items():
         if "\0" in value or len(name) + len(value.encode()) >= MAX_TEXT:
             raise Refusal(f"{name} in {where} has a NUL or more than 128 KiB, which no variable can hold")

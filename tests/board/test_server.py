@@ -14,7 +14,7 @@ from jobferry.board.details import details
 from jobferry.board.feed import Feed
 from jobferry.board.summaries import job_row
 from jobferry.board.watching import Watch
-from jobferry.kube import JOBS, Api
+from jobferry.kube.client import JOBS, Api
 from tests.harness.board import VIEWER_RULES, board
 from tests.harness.cli import Cli
 
@@ -79,7 +79,7 @@ def test_missing_rights_get_one_line(viewer, namespace, tmp_path):
 
 def test_a_watch_that_is_too_old_lists_again(viewer, namespace, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", str(viewer.kubeconfig))
-    monkeypatch.setattr("jobferry.board.watching._PAGE_SIZE", 1)
+    monkeypatch.setattr("jobferry.kube.client._PAGE_SIZE", 1)
     missed, _ = namespace.job(WAITING, "missed"), namespace.job(WAITING, "kept")
 
     class Behind(Api):

@@ -1,17 +1,24 @@
 """Who may read a job's logs."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
 
-from jobferry import kube
 from jobferry.api.access import LIFETIME, TICKET_HEADER, ticket_hash
-from jobferry.cache import Cache
-from jobferry.controller import accesses
-from jobferry.controller.server import Declined, Request
+from jobferry.clock import now
+from jobferry.kube.cache import Cache
+from jobferry.kube.client import ACCESSES, Api, ApiError, get_from_operator
+from jobferry.sandbox.node import IMAGE
+from jobferry.server.access import JobAccessReconciler
+from jobferry.server.http import HttpError, Request
 from tests.harness.cli import USER_RULES, Cli
 from tests.harness.cluster import GROUP, Object, manifest
+from tests.harness.waiting import PATIENCE, eventually
+
+READY = "jsonpath={.items[*].endpoints[*].conditions.ready}"
+OF_SERVICE = "--selector=kubernetes.io/service-name=jobferry"
 
 
 def grant(namespace, **spec):
@@ -50,8 +57,8 @@ def test_a_ticket_opens_only_its_own_job(cluster, namespace, site):
     def status(verb, ticket="right", place=namespace, **query):
         url = f"{address}/access/{place.name}/mine/{verb}"
         try:
-            asyncio.run(kube.get_from_operator(url, query, {TICKET_HEADER: ticket}))
-        except kube.ApiError as error:
+            asyncio.run(get_from_operator(url, query, {TICKET_HEADER: ticket}))
+        except ApiError as error:
             return error.status
         return 200
 
@@ -63,18 +70,18 @@ def test_a_ticket_opens_only_its_own_job(cluster, namespace, site):
 
 
 def test_an_access_ends_after_ten_minutes(cluster, namespace, monkeypatch):
-    access, cache = grant(namespace, job="mine"), Cache(kube.ACCESSES)
+    access, cache = grant(namespace, job="mine"), Cache(ACCESSES)
     request = Request({"namespace": namespace.name, "name": "mine"}, "", {}, {TICKET_HEADER: "right"})
-    later = accesses.now() + timedelta(seconds=LIFETIME)
+    later = now() + timedelta(seconds=LIFETIME)
     monkeypatch.setenv("KUBECONFIG", str(cluster.control_plane.kubeconfig))
 
     async def age():
-        api = await kube.Api.connect()
-        keeper = accesses.Accesses(api, cache, None, None)
+        api = await Api.connect()
+        keeper = JobAccessReconciler(api, cache, None, None)
         cache.put(access.get())
         assert keeper.admitted(request).spec.job == "mine"
-        monkeypatch.setattr(accesses, "now", lambda: later)
-        with pytest.raises(Declined):
+        monkeypatch.setattr("jobferry.clock.now", lambda: later)
+        with pytest.raises(HttpError):
             keeper.admitted(request)
         working = asyncio.create_task(keeper.queue.run(1))
         await asyncio.to_thread(access.gone)
@@ -88,4 +95,41 @@ def test_the_address_depends_on_how_the_operator_runs(namespace, operator, site,
     operator.start(listen=False)
     assert "without --listen" in cli("run", "--backend=site", "--name=a", "sh", "-c", "exit 3", code=3).stderr
     operator.start("--service=jobferry")
-    assert 'cannot get resource "services/proxy"' in cli.refusal("logs", "a")
+    assert "-n default --role=jobferry-proxy --user=system:serviceaccount:" in cli.refusal("logs", "a")
+
+
+@pytest.fixture
+def behind_service(cluster, namespace, operator, site, pods):
+    """A finished job, and an operator that sends its users to a Service. Gives a way to put a pod there."""
+    site.job(namespace, "mine", script="echo hello >out").result()
+    operator.start("--service=jobferry")
+    service = {"selector": {"stands-for": namespace.name}, "ports": [{"name": "http", "port": 8080}]}
+    cluster.core.create_namespaced_service("default", {"metadata": {"name": "jobferry"}, "spec": service})
+
+    def serve(*command):
+        labels = f"--labels=stands-for={namespace.name}"
+        cluster.kubectl("run", namespace.name, f"--image={IMAGE}", labels, "--command", "--", *command)
+        eventually(lambda: "true" in cluster.kubectl("get", "endpointslices", "-o", READY, OF_SERVICE))
+
+    yield serve
+    cluster.kubectl("delete", "service/jobferry", f"pod/{namespace.name}", "--now", "--ignore-not-found")
+
+
+def test_a_service_without_pods_and_a_closed_port_are_named(cluster, namespace, behind_service):
+    cli = Cli(cluster.control_plane.kubeconfig)
+    assert "No pod of the operator is ready" in cli.refusal("-n", namespace.name, "logs", "mine")
+    behind_service("sleep", "inf")
+    line = cli.refusal("-n", namespace.name, "logs", "mine")
+    assert ("cannot reach the operator's port" in line, "the chart's `port`" in line) == (True, True)
+
+
+def test_logs_and_cp_give_up_on_a_port_that_never_answers(cluster, namespace, behind_service, tmp_path):
+    behind_service("nc", "-ll", "-p", "8080", "-e", "sleep", "600")
+    cli = Cli(cluster.control_plane.kubeconfig)
+    commands = [("logs", "mine"), ("logs", "-f", "mine"), ("cp", "mine:out", tmp_path)]
+    with ThreadPoolExecutor() as threads:
+        lines = threads.map(
+            lambda words: cli.refusal("-n", namespace.name, *words, timeout=PATIENCE), commands
+        )
+    (line,) = set(lines)
+    assert "cannot reach the operator's port: no answer within 15 s. A firewall" in line

@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+import re
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import yaml
 
 from jobferry.cli import access
@@ -80,18 +82,57 @@ def test_cp_is_exact_and_stays_inside(namespace, site, cli, tmp_path):
     script = """
         mkdir -p out/empty; head -c 5000000 /dev/urandom >'out/a b+%é'; sha256sum <'out/a b+%é' >out/sum
         touch out/tool; chmod +x out/tool; ln -s .. out/up; printf 'a\\0b'
+        mkdir -p work/deep; echo linked >work/deep/r; ln -s ../work/deep/r out/r; ln -s "$PWD/work" out/work
+        ln -s /etc out/etc; ln -s absent out/dangling
     """
     site.job(namespace, "a", script=script).result()
-    assert "Left out out/up" in cli("cp", "a:out", tmp_path).stderr
+    said = cli("cp", "a:out", tmp_path, code=1).stderr
+    assert sorted(re.findall("Left out out/(.*?):", said)) == ["dangling", "etc", "up"]
     out = tmp_path / "out"
-    assert sorted(path.name for path in out.iterdir()) == ["a b+%é", "empty", "sum", "tool"]
+    assert sorted(path.name for path in out.iterdir()) == ["a b+%é", "empty", "r", "sum", "tool", "work"]
+    cli("cp", "a:out/up/out/r", tmp_path)
+    assert [path.read_text() for path in (out / "r", out / "work/deep/r", tmp_path / "r")] == ["linked\n"] * 3
     assert (out / "sum").read_text().startswith(hashlib.sha256((out / "a b+%é").read_bytes()).hexdigest())
     assert (out / "tool").stat().st_mode & 0o100
     assert "━" in cli.on_terminal("cp", "a:out/a b+%é", tmp_path / "again")
-    assert "symbolic link" in cli.refusal("cp", "a:out/up/out/sum", tmp_path)
+    assert "symbolic link" in cli.refusal("cp", "a:out/etc/passwd", tmp_path)
     assert "leaves the job's folder" in cli.refusal("cp", "a:../x", tmp_path)
     assert "There is no" in cli.refusal("cp", "a:absent", tmp_path)
     assert "binary" in cli.on_terminal("logs", "a")
+
+
+def test_an_earlier_run_and_a_deleted_jobs_folder_can_be_read_and_then_removed(
+    namespace, site, cli, tmp_path
+):
+    def listed():
+        return {folder["job"]: folder for folder in json.loads(cli("folders", "site", "-o", "json").stdout)}
+
+    namespace.secret("api", {"TOKEN": "hunter2"})
+    job = site.job(namespace, "a", script="echo one | tee r", envFrom=[{"secretRef": {"name": "api"}}])
+    site.job(namespace, "b", command=["false"]).result()
+    job.result()
+    job.patch({"script": "echo two | tee r"})
+    token = job.result()["attempt"]["token"]
+    assert [cli("logs", "a", f"--run={run}").stdout for run in (1, 2)] == ["one\n", "two\n"]
+    assert "its latest is 2" in cli.refusal("logs", "a", "--run=3")
+    cli("cp", "a:r", tmp_path, "--run=1")
+    assert (tmp_path / "r").read_text() == "one\n"
+
+    name = listed()["a"]["name"]
+    assert "nor a log" in cli.refusal("folders", "site", f"--copy={name}:{token}/masks", "--to", tmp_path)
+    assert "delete that first" in cli("folders", "site", "--remove", name, code=1).stderr
+    assert "There is no folder" in cli.refusal("folders", "site", "--remove=../..")
+    job.delete()
+    job.gone()
+    rows = {job: (one["state"], one["result"], one["size"] > 0) for job, one in listed().items()}
+    assert rows == {"a": ("Deleted", "Completed", True), "b": ("InUse", "Error", True)}
+    assert re.search(rf"{name} +[0-9.]+kB +\w+ +a +Completed +Deleted", cli("folders", "site").stdout)
+    cli("folders", "site", "--copy", name, "--to", tmp_path)
+    copies = [(tmp_path / name / path).read_text() for path in ("run-1/r", "run-2/r", f"{token}/stdout")]
+    assert copies == ["one\n", "two\n", "two\n"]
+    assert cli("folders", "site", "--remove-older-than=1h").stdout == ""
+    assert cli("folders", "site", "--remove-older-than=0s").stdout == f"{name} removed\n"
+    assert list(listed()) == ["b"]
 
 
 def test_render_shows_what_is_then_submitted_without_secrets(namespace, site, cli):
@@ -128,8 +169,29 @@ def test_doctor_names_the_first_step_that_fails(namespace, slurm, cli):
     *_, last = json.loads(cli("doctor", "site", "-o", "json", code=1).stdout)["steps"]
     assert (last["step"], last["result"], "authorized_keys" in last["remedy"]) == ("login", "failed", True)
     backend.patch({"ssh": {"user": slurm.login.ssh["user"]}})
-    assert [line.split()[0] for line in cli("doctor", "site").stdout.splitlines()] == ["ok"] * 7
+    assert [line.split()[0] for line in cli("doctor", "site").stdout.splitlines()] == ["ok"] * 9
     eventually(lambda: not namespace.statuses())
+
+
+@pytest.mark.parametrize(
+    ("command", "fault", "step", "words"),
+    [
+        ("squeue", '"$real" "$@" | head -n 1; exit', "listing", "lists this user's jobs"),
+        ("squeue", '"$real" "$@" | sed /jf/y/:/=/; exit', "test job", "0=0"),
+        ("scancel", "exit 0", "cancel", "cancel command"),
+    ],
+    ids=["unlisted", "unreadable", "not-cancelled"],
+)
+def test_doctor_finds_a_listing_or_a_cancel_that_does_not_work(
+    namespace, slurm, cli, command, fault, step, words
+):
+    shims = slurm.shims()
+    shims.inject(command, fault)
+    slurm.backend(namespace, setup=shims.setup)
+    *_, last = json.loads(cli("doctor", "site", "--timeout=20s", "-o", "json", code=1).stdout)["steps"]
+    shims.mend(command)
+    assert (last["step"], last["result"]) == (step, "failed")
+    assert words in last["message"] + last["remedy"]
 
 
 def test_doctor_is_not_fooled_by_the_status_of_a_stopped_operator(

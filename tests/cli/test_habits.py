@@ -8,10 +8,10 @@ import pytest
 
 from jobferry.api.status import Reason
 from jobferry.cli import diagnosis
-from jobferry.cli.console import Problem, one_line
-from jobferry.cli.copying import local_path
-from jobferry.errors import Trouble
-from jobferry.remote import attempt_index
+from jobferry.cli.console import CliError, one_line
+from jobferry.cli.cp import local_path
+from jobferry.errors import NotReadyReason
+from jobferry.jobscript import attempt_index
 from tests.harness.cli import Cli
 from tests.unit.builders import backend_spec
 
@@ -53,7 +53,7 @@ def test_a_listed_name_cannot_leave_the_destination(tmp_path):
     (tmp_path / "link").symlink_to(tmp_path.parent)
     assert local_path(tmp_path, "a/./b") == tmp_path / "a/b"
     for name in ("../x", "/x", "a/../../x", "link/x", "a\0"):
-        with pytest.raises(Problem):
+        with pytest.raises(CliError):
             local_path(tmp_path, name)
 
 
@@ -73,9 +73,9 @@ def test_each_trouble_has_a_remedy_of_its_own():
     specs = backend_spec(), arc, backend_spec(type="pool", pool={"members": ["a"]})
     remedies = {
         frozenset(diagnosis.diagnose(reason, "", spec).remedy for spec in specs)
-        for reason in [*Trouble, "Unheard"]
+        for reason in [*NotReadyReason, "Unheard"]
     }
-    assert len(remedies) == len(Trouble) + 1
+    assert len(remedies) == len(NotReadyReason) + 1
     assert (
         "resolve"
         in diagnosis.diagnose("Unreachable", "[Errno -2] Name or service not known", specs[0]).remedy
@@ -83,6 +83,6 @@ def test_each_trouble_has_a_remedy_of_its_own():
 
 
 def test_the_troubleshooting_page_has_every_reason():
-    page = (Path(__file__).parents[2] / "docs/troubleshooting.md").read_text()
-    reasons = {*Trouble, *Reason} - {Reason.RUNNING, Reason.COMPLETED}
+    page = (Path(__file__).parents[2] / "docs/guides/troubleshooting.md").read_text()
+    reasons = {*NotReadyReason, *Reason} - {Reason.RUNNING, Reason.COMPLETED}
     assert [reason for reason in reasons if f"`{reason}`" not in page] == []

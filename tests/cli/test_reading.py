@@ -5,15 +5,15 @@ import os
 
 import pytest
 
-from jobferry.remote.reading import MAX_READ, Reader, Unreadable
-from jobferry.remote.shell import Shell
-from jobferry.remote.transport import LocalTransport
+from jobferry.jobscript.reading import MAX_READ, FileReader, Unreadable
+from jobferry.transport.base import LocalTransport
+from jobferry.transport.shell import Shell
 
 FROM_START = dict.fromkeys(("stdout", "stdout.file", "stderr", "stderr.file"), 0)
 
 
 def read(method, base, *arguments):
-    return asyncio.run(getattr(Reader(Shell(LocalTransport())), method)(str(base), *arguments))
+    return asyncio.run(getattr(FileReader(Shell(LocalTransport())), method)(str(base), *arguments))
 
 
 def test_a_10_gb_file_is_read_in_pieces(tmp_path):
@@ -34,7 +34,23 @@ def test_links_and_special_files_are_refused(tmp_path, steps):
     os.mkfifo(base / "pipe")
     with pytest.raises(Unreadable, match=steps[0]):
         read("piece", base, steps, 0)
-    assert {entry.kind for entry in read("listing", base, []) if entry.path} == {"o"}
+    assert {entry.kind for entry in read("listing", base, []) if entry.path} == {"l", "o"}
+
+
+def test_a_link_is_resolved_only_inside_the_working_folder(tmp_path):
+    (work := tmp_path / "run-1").mkdir()
+    (work / "odd\n").touch()
+    (tmp_path / "run-10").mkdir()
+    links = {"in": work / "odd\n", "self": ".", "up": "..", "sibling": "../run-10", "dangling": "no/such"}
+    for name, target in links.items():
+        (work / name).symlink_to(target)
+    inside = [
+        read("resolve", tmp_path, ["run-1"], steps) for steps in (["self", "in"], ["self"], [], ["dangling"])
+    ]
+    assert inside == [["odd\n"], [], [], None]
+    for name in ("up", "sibling"):
+        with pytest.raises(Unreadable, match="leads out of the working folder"):
+            read("resolve", tmp_path, ["run-1"], [name])
 
 
 def test_a_redirected_stream_stands_in_and_a_joined_one_shows_once(tmp_path):

@@ -4,13 +4,13 @@ import asyncssh
 import pytest
 
 from jobferry.sandbox.sshd import Sshd
-from tests.harness.cluster import BRISK, Namespace
+from tests.harness.cluster import BRISK
 from tests.harness.login import Login
 from tests.harness.waiting import eventually
+from tests.servers.sites import path_without_slurm
 from tests.targets.slurm import SlurmTarget
 
 TRUE = {"command": ["true"]}
-DEFAULT = {"jobferry.dev/default": "true"}
 
 
 @pytest.fixture
@@ -22,14 +22,6 @@ def own_login(servers, slurm, namespace):
         yield target
         namespace.clear()
         eventually(lambda: not namespace.statuses())
-
-
-def test_a_job_waits_for_its_backend(namespace, slurm):
-    job = slurm.job(namespace, **TRUE)
-    assert "no backend named site" in job.shows(phase="Pending", reason="BackendNotFound")["message"]
-    backend = slurm.backend(namespace)
-    assert job.outcome() == ("Completed", 0)
-    assert backend.status["version"] == slurm.admin("sbatch", "--version").split()[-1]
 
 
 def test_a_wrong_key_is_tried_once_and_a_new_one_at_once(namespace, own_login, operator):
@@ -79,7 +71,7 @@ def test_a_host_that_is_down_changes_no_job_and_delays_no_other_backend(namespac
     waiting = own_login.job(namespace, **TRUE)
     assert "Unreachable" in waiting.shows(reason="BackendNotReady")["message"]
     slurm.login.sh(f"touch {gate}")
-    assert slurm.job(namespace, backend="other", command=["sleep", "7"]).outcome() == ("Completed", 0)
+    assert slurm.job(namespace, backend="other", **TRUE).outcome() == ("Completed", 0)
     assert running.status == before
 
     own_login.sshd.daemon.start()
@@ -100,7 +92,6 @@ def test_all_jobs_share_one_connection(namespace, own_login):
     [
         ({"setup": "module load slurm"}, "SetupFailed", "module: command not found"),
         ({"setup": "echo goodbye; exit"}, "ShellFailed", "goodbye"),
-        ({"setup": "PATH=/usr/bin:/bin"}, "SchedulerNotFound", "spec.setup"),
         ({"workRoot": "/proc/jobferry"}, "WorkRootUnusable", "/proc/jobferry"),
     ],
 )
@@ -108,6 +99,13 @@ def test_the_ready_condition_names_the_cause(namespace, slurm, spec, reason, wor
     ready = slurm.backend(namespace, **spec).shows(reason)
     assert ready["status"] == "False"
     assert words in ready["message"]
+
+
+def test_a_login_without_the_scheduler_says_so(servers, namespace, slurm):
+    setup = f"PATH={path_without_slurm(servers.directory)}"
+    ready = slurm.backend(namespace, setup=setup).shows("SchedulerNotFound")
+    assert ready["status"] == "False"
+    assert "spec.setup" in ready["message"]
 
 
 def test_an_odd_work_root_and_a_talkative_setup_work(namespace, slurm):
@@ -131,32 +129,9 @@ def test_local_commands_take_the_operators_consent(namespace, operator, slurm):
     job.gone()
 
 
-def test_a_cluster_backend_serves_only_the_namespaces_that_it_selects(cluster, namespace, slurm):
-    own = Namespace(cluster, "default")
-    own.secret(namespace.name, {"ssh-privatekey": slurm.login.private_key})
-    spec = {"type": "slurm", **slurm.spec(ssh={"secretName": namespace.name})}
-    backend = namespace.cluster_backend(
-        spec | {"namespaceSelector": {"matchLabels": {"team": namespace.name}}}
-    )
-    job = namespace.job({"backend": backend.name, **TRUE})
-    assert "namespaceSelector" in job.shows(reason="BackendNotFound")["message"]
-    cluster.kubectl("label", "namespace", namespace.name, f"team={namespace.name}")
-    assert job.outcome() == ("Completed", 0)
-
-
-def test_the_default_backend_lends_its_defaults(namespace, slurm):
-    defaults = {"queue": "short", "env": [{"name": "A", "value": "site"}, {"name": "B", "value": "site"}]}
-    backend = slurm.backend(namespace, defaults=defaults)
-    job = namespace.job({"script": "echo $SLURM_JOB_PARTITION $A $B", "env": [{"name": "B", "value": "job"}]})
-    job.shows(reason="BackendNotFound")
-    backend.patch(annotations=DEFAULT)
-    assert job.outcome() == ("Completed", 0)
-    assert slurm.output(job) == "short site job\n"
-
-
 def test_a_backend_that_is_deleted_with_its_jobs_still_cancels_them(namespace, slurm):
     backend = slurm.backend(namespace)
-    job = slurm.job(namespace, command=["sleep", "600"])
+    job = slurm.job(namespace, command=["sleep", "600"], deletionPolicy="Delete")
     running = job.shows(phase="Running")
     namespace.kubectl("delete", "secret/key", "bb/site", f"bj/{job.name}", "--wait=false")
     job.gone()

@@ -21,7 +21,8 @@ def dry_run(cluster, kind, spec):
 
 def test_the_files_agree_with_the_models():
     folder = Path(__file__).parents[2] / "crds"
-    assert {path.name: path.read_text() for path in folder.glob("*.yaml")} == crds.files(), "run `make crds`"
+    found = {path.name: path.read_text() for path in folder.glob("*.yaml")}
+    assert found == crds.files(), "run make generated"
 
 
 def test_every_field_has_a_description():
@@ -93,6 +94,14 @@ def test_a_job_that_cannot_be_right_is_refused_with_the_field_and_an_example(clu
             "an address such as",
         ),
         ("BatchBackend", {"type": "awsbatch", "awsbatch": {"region": "eu-west-1"}}, "operator's identity"),
+        (
+            "BatchBackend",
+            {
+                "type": "awsbatch",
+                "awsbatch": {"region": "eu-west-1", "secretName": "a", "assignPublicIp": True},
+            },
+            "needs platform: FARGATE",
+        ),
         ("BatchBackend", {"type": "pool", "pool": {"members": ["a"]}, "maxJobs": 1}, "takes none of"),
         ("BatchBackend", {"type": "pod", "pool": {"members": ["a"]}}, "only for type: pool"),
     ],

@@ -79,7 +79,7 @@ def test_failures_of_staging_and_of_the_command_are_told_apart(servers, namespac
     assert failing.outcome() == ("Error", 3)
     assert (sorted(failing.status["logTail"].split()), failing.status["results"]) == (
         ["***", "oops"],
-        {"log": "***"},
+        {"log": "*** (withheld, since it holds the value of a Secret)"},
     )
     assert servers.s3().get(f"{prefix}/log") == b"hunter2\n"
     for job, words, attempts in (
@@ -88,6 +88,15 @@ def test_failures_of_staging_and_of_the_command_are_told_apart(servers, namespac
     ):
         assert job.outcome() == ("StagingFailed", 255)
         assert (words in job.status["message"], len(job.status["attempts"])) == (True, attempts)
+
+
+def test_only_a_command_that_succeeds_replaces_an_object(servers, namespace, place):
+    s3, prefix = servers.s3(), secrets.token_hex(4)
+    for code, kept in ((3, b"old"), (0, b"new")):
+        s3.put(f"{prefix}/out", b"old")
+        outputs = [{"path": "out", "url": f"s3://data/{prefix}/", "secretName": "s3"}]
+        job = place.job(namespace, script=f"printf new >out; exit {code}", outputs=outputs)
+        assert (job.result()["exitCode"], s3.get(f"{prefix}/out")) == (code, kept)
 
 
 def test_each_task_moves_its_own_files(servers, namespace, place):

@@ -2,9 +2,11 @@
 
 import pytest
 
-from jobferry.sandbox.node import IMAGE
+from jobferry.sandbox.node import IMAGE, STAGING_IMAGE
+from tests.harness.cli import Cli
 from tests.harness.cluster import BRISK
 from tests.harness.waiting import eventually
+from tests.servers.admission import FIRST_USER, admitting, assign_users, inject_sidecar
 
 TRUE = {"command": ["true"]}
 MOUNTS = {"script": "mkdir /m && mount -t tmpfs none /m"}
@@ -153,3 +155,80 @@ def test_an_orphaned_pod_outlives_its_job(run, pods):
     (pod,) = eventually(lambda: [pod for pod in pods.pods(running) if not pod.metadata.finalizers])
     assert (pod.status.phase, pod.metadata.owner_references) == ("Running", None)
     pods.cancel(running)
+
+
+def test_a_sidecar_is_stopped_after_the_command_and_the_log_stays(namespace, pods, tmp_path):
+    namespace.kubectl("create", "quota", "one", "--hard=pods=1")
+    pods.backend(namespace)
+    with admitting(namespace, inject_sidecar):
+        jobs = [pods.job(namespace, script=f"sleep 2; echo ends with {code}; exit {code}") for code in (0, 3)]
+        # The quota lets the second run only once the first has let go.
+        assert [job.outcome() for job in jobs] == [("Completed", 0), ("Error", 3)]
+    eventually(lambda: not any(pods.is_live(job.status) for job in jobs))
+    eventually(lambda: not any(pods.pods(job.status)[0].metadata.finalizers for job in jobs))
+    cli = Cli.of_account(namespace, tmp_path)
+    assert [cli("logs", job.name).stdout for job in jobs] == ["ends with 0\n", "ends with 3\n"]
+    assert [job.outcome() for job in jobs] == [("Completed", 0), ("Error", 3)]
+
+
+def test_a_pod_with_a_sidecar_is_deleted_where_its_deadline_may_not_change(namespace, run, pods):
+    kinds = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": namespace.name}}
+    rule = {
+        "apiGroups": [""],
+        "apiVersions": ["v1"],
+        "resources": ["pods"],
+        "operations": ["CREATE", "UPDATE"],
+    }
+    policy = {
+        "matchConstraints": {
+            "resourceRules": [rule],
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace.name}},
+        },
+        "validations": [{"expression": "!has(object.spec.activeDeadlineSeconds)"}],
+    }
+    binding = {"policyName": namespace.name, "validationActions": ["Deny"]}
+    namespace.apply(
+        {**kinds, "kind": "ValidatingAdmissionPolicy", "spec": policy},
+        {**kinds, "kind": "ValidatingAdmissionPolicyBinding", "spec": binding},
+    )
+    probe = ("run", "probe", f"--image={IMAGE}", '--overrides={"spec": {"activeDeadlineSeconds": 1}}')
+    plane = namespace.cluster.control_plane
+    eventually(lambda: "denied" in plane.run("-n", namespace.name, *probe, "--dry-run=server").stderr)
+    with admitting(namespace, inject_sidecar):
+        job = run(script="echo last words; exit 3")
+        assert job.outcome() == ("Error", 3)
+    eventually(lambda: not pods.pods(job.status))
+    assert (job.outcome(), job.status["logTail"]) == (("Error", 3), "last words\n")
+
+
+@pytest.fixture
+def stage_private_file(servers, namespace, pods):
+    """Runs a job whose output only its own user can read. Gives the users that its containers got."""
+    servers.staging_node()
+    pods.backend(namespace, pod={"stagingImage": STAGING_IMAGE})
+
+    def users(**pod):
+        outputs = [{"path": "private/user", "result": "user"}]
+        script = "umask 077; mkdir private; id -u >private/user"
+        job = pods.job(namespace, script=script, outputs=outputs, pod=pod)
+        assert job.outcome() == ("Completed", 0)
+        spec = pods.pods(job.status)[0].spec
+        staging = {one.security_context.run_as_user for one in (*spec.init_containers, spec.containers[1])}
+        return int(job.status["results"]["user"]), staging
+
+    return users
+
+
+@pytest.mark.xdist_group("staging")
+def test_staging_takes_the_user_that_the_cluster_assigns(namespace, stage_private_file):
+    with admitting(namespace, assign_users):
+        assert stage_private_file() == (FIRST_USER, {FIRST_USER})
+
+
+@pytest.mark.xdist_group("staging")
+def test_staging_is_root_only_where_nobody_names_the_commands_user(namespace, stage_private_file):
+    enforce(namespace, "baseline")
+    assert stage_private_file() == (0, {0})
+    namespace.cluster.kubectl("label", "ns", namespace.name, "pod-security.kubernetes.io/enforce-")
+    enforce(namespace, "restricted")
+    assert stage_private_file(runAsUser=1000) == (1000, {1000})

@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from jobferry.controller.health import LONGEST_SILENCE, Health
+from jobferry.kube.health import LONGEST_SILENCE, Health
 from tests.harness.cli import Cli
 from tests.harness.operator import Operator
 from tests.harness.relay import Relay

@@ -3,11 +3,13 @@
 import base64
 import json
 import re
-import time
+import secrets
+from pathlib import Path
 
 import pytest
 
 from jobferry.sandbox.certificates import Authority
+from jobferry.sandbox.directories import unused_directory
 from tests.harness import crash
 from tests.harness.cli import Cli
 from tests.harness.front import Message, page
@@ -42,26 +44,33 @@ def jwt(expiry):
 def test_a_bad_answer_makes_the_backend_not_ready_and_changes_no_job(namespace, rig, target):
     job = target.job(namespace, command=["sleep", "600"])
     before = job.shows(phase="Running")
+    lacking = "AdminDomain cannot be read" if target.type == "arc" else "something else"
     for fault, reason, words in (
         (page(500), "SchedulerDown", "500"),
         (page(200), "UnreadableReply", "HTML"),
         (page(503), "SchedulerDown", "503"),
         (page(302, Location=rig.front.url), "UnreadableReply", "302 Found, and redirects"),
         (page(401), "AuthenticationFailed", "401"),
-        (lambda request, forward: Message(b'{"hello": 1}'), "UnreadableReply", "something else"),
+        (lambda request, forward: Message(b'{"hello": 1}'), "UnreadableReply", lacking),
         (lambda request, forward: None, "Unreachable", "no whole answer"),
-        (page(429, **{"Retry-After": "4"}), "RateLimited", "429"),
+        (page(429, **{"Retry-After": "1"}), "RateLimited", "429"),
     ):
         rig.front.fault = fault
         message = rig.backend.shows(reason)["message"]
         assert words in message
         assert "s3cr3t" not in message
-    asked = len(rig.front.requests)
-    time.sleep(6)
-    assert len(rig.front.requests) - asked <= 2
     rig.front.fault = None
     rig.backend.shows("Ready")
     assert job.status == before
+
+
+@on("slurmrest", "arc")
+def test_a_server_that_asks_for_a_rest_gets_no_request_meanwhile(namespace, operator, rig, target):
+    rig.front.fault = page(429, **{"Retry-After": "600"})
+    assert "429" in rig.backend.shows("RateLimited")["message"]
+    asked = len(rig.front.requests)
+    operator.await_polls(namespace, 3)
+    assert len(rig.front.requests) == asked
 
 
 @on("slurmrest", "arc")
@@ -84,7 +93,7 @@ def test_https_to_a_plain_port_is_named_as_such(namespace, target):
 
 
 @on("slurmrest", "arc")
-def test_a_twin_of_the_recorded_job_never_starts(namespace, rig, target):
+def test_a_twin_of_the_recorded_job_never_starts(namespace, operator, rig, target):
     """The first submission is held up until its successor is recorded."""
     held = []
 
@@ -95,9 +104,12 @@ def test_a_twin_of_the_recorded_job_never_starts(namespace, rig, target):
         return None
 
     rig.front.fault = hold
-    job = target.job(namespace, script="echo ran; sleep 5")
+    wait, go_on = target.gate()
+    job = target.job(namespace, script=f"echo ran; {wait}")
     job.until(lambda status: status.get("nativeId"))
     twin = json.loads(rig.front.forward(held[0]).body)
+    operator.await_polls(namespace, 3)
+    go_on()
     assert job.outcome() == ("Completed", 0)
     assert target.outputs(job) == ["ran"]
     job.delete()
@@ -150,14 +162,29 @@ def test_files_are_staged_and_no_secret_stays_behind(servers, namespace, target)
 
 
 @on("slurmrest")
+def test_a_cancelled_job_ends_at_once_and_leaves_no_secret(namespace, target):
+    namespace.secret("mine", {"word": "open-sesame"})
+    target.backend(namespace)
+    job = target.job(namespace, script="echo on; exec sleep 600", envFrom=[{"secretRef": {"name": "mine"}}])
+    job.until(lambda status: status["phase"] == "Running" and target.output(job))
+    job.patch({"cancel": True})
+    assert job.outcome() == ("Cancelled", 143)
+    files = [file for file in target.files(job.status, "**/*") if file.is_file()]
+    assert files
+    assert [file.name for file in files if b"open-sesame" in file.read_bytes()] == []
+
+
+@on("slurmrest")
 def test_a_token_that_expires_is_replaced_without_a_restart(namespace, rig, target):
-    job = target.job(namespace, script="sleep 8; exit 3")
+    wait, go_on = target.gate()
+    job = target.job(namespace, script=f"{wait}; exit 3")
     job.shows(phase="Running")
     namespace.secret(target.type, {"token": target.slurm.token(seconds=3)})
     rig.backend.patch({"maxJobs": 9})
     assert "expired at" in rig.backend.shows("TokenExpired")["message"]
     namespace.secret(target.type, {"token": jwt(2**32)})
-    assert "does not accept the token" in rig.backend.shows("SchedulerDown")["message"]
+    assert "does not accept the token" in rig.backend.shows("AuthenticationFailed")["message"]
+    go_on()
     namespace.secret(target.type, target.credentials())
     assert job.outcome() == ("Error", 3)
     assert "eyJ" not in namespace.kubectl("get", "bj,bb,events", "-o", "yaml")
@@ -172,24 +199,32 @@ def test_slurm_gets_what_the_fields_and_directives_ask_for(namespace, operator, 
         "scontrol", "-o", "show", "job", job.shows(reason="Held")["nativeId"]
     ).stdout.split()
     wanted = {"TimeLimit=01:30:00", "Nice=7", "CPUs/Task=2", "MinMemoryNode=1G", "NumTasks=3", "Requeue=0"}
-    assert wanted | {"TresPerNode=gres:gpu:a100:1"} <= set(shown)
+    assert wanted | {"TresPerNode=gres/gpu:a100:1"} <= set(shown)
     odd = target.job(namespace, command=["true"], nativeArgs=["--begin=now+1hour"])
     assert odd.outcome() == ("Unsupported", 255)
     cli = Cli(operator.kubeconfig)
-    assert '"time_limit": 90' in cli("render", "-n", namespace.name, job.name).stdout
+    assert re.search(
+        r'"time_limit": \{[^}]*"number": 90\b', cli("render", "-n", namespace.name, job.name).stdout
+    )
+    assert "on the site" in cli("run", "-n", namespace.name, "--backend=site", "--", "true").stderr
     assert "on the site" in cli("logs", "-n", namespace.name, job.name, code=1).stderr
     assert "ok       service" in cli("doctor", "-n", namespace.name, "site").stdout
 
 
 @on("slurmrest")
 def test_without_scontrol_on_the_node_the_exit_code_still_tells_the_truth(namespace, target):
-    target.backend(namespace, setup="PATH=/usr/bin:/bin")
+    # The host may have Slurm installed.
+    programs = unused_directory(target.servers.directory, "no-scontrol")
+    for program in Path("/usr/bin").iterdir():
+        if program.name != "scontrol":
+            (programs / program.name).symlink_to(program)
+    target.backend(namespace, setup=f"PATH={programs}")
     target.backend(namespace, "broken", setup="false")
     warned = {"timeLimit": "10m", "timeLimitWarning": {"before": "9m58s"}}
     jobs = {
         ("Completed", 0): target.job(namespace, command=["true"]),
         ("Error", 137): target.job(namespace, script="exit 137"),
-        ("Error", 255): target.job(namespace, script="trap 'exit 0' INT; sleep 30 & wait", **warned),
+        ("Error", 255): target.job(namespace, script="trap 'exit 0' INT; sleep 600 & wait", **warned),
     }
     assert [job.outcome() for job in jobs.values()] == list(jobs)
     assert target.job(namespace, backend="broken", command=["true"]).result()["phase"] == "Failed"
@@ -199,9 +234,10 @@ def test_without_scontrol_on_the_node_the_exit_code_still_tells_the_truth(namesp
 def test_accounting_knows_the_jobs_that_slurm_has_forgotten(servers, namespace, operator):
     target = servers.target(SlurmRestTarget, accounting=True)
     rig = target.rig(namespace, operator, accountingDelay="1m")
+    wait, go_on = target.gate()
     jobs = {
-        ("Completed", 0): target.job(namespace, script="sleep 4"),
-        ("Error", 3): target.job(namespace, script="sleep 4; exit 3"),
+        ("Completed", 0): target.job(namespace, script=wait),
+        ("Error", 3): target.job(namespace, script=f"{wait}; exit 3"),
     }
     for job in jobs.values():
         job.shows(phase="Running")
@@ -213,6 +249,7 @@ def test_accounting_knows_the_jobs_that_slurm_has_forgotten(servers, namespace, 
     rig.front.fault = lambda request, forward: (
         page(400)(request, forward) if "slurmdb" in request.line else unlisted(request, forward)
     )
+    go_on()
     for job in jobs.values():
         job.until(lambda status: "answered with 400" in status["nativeState"])
     rig.front.fault = unlisted
@@ -277,7 +314,9 @@ def test_a_certificate_must_be_whole_current_and_known_to_the_site(namespace, ri
 
 
 @on("arc")
-def test_logs_and_results_come_from_the_session_which_goes_with_the_job(namespace, operator, target):
+def test_logs_and_results_come_from_the_session_which_follows_the_deletion_policy(
+    namespace, operator, target
+):
     target.backend(namespace)
     namespace.secret("mine", {"word": "open-sesame"})
     job = target.job(
@@ -294,9 +333,16 @@ def test_logs_and_results_come_from_the_session_which_goes_with_the_job(namespac
     assert Cli(operator.kubeconfig)(*logs).stdout == "try 2\n"
     assert Cli(operator.kubeconfig)(*logs, "--attempt=1").stdout == "try 1\n"
     assert len(target.files(status, "jf*")) == 2
-    job.delete()
-    job.gone()
+    kept = target.job(namespace, script="echo result >r", envFrom=[{"secretRef": {"name": "mine"}}])
+    before = kept.result()
+    assert len(target.files(before, "jf*/masks")) == 1
+    job.patch({"deletionPolicy": "Delete"})
+    for one in (job, kept):
+        one.delete()
+        one.gone()
     eventually(lambda: not target.files(status, "jf*"))
+    assert [len(target.files(before, pattern)) for pattern in ("run-1/r", "jf*/masks")] == [1, 0]
+    assert "FolderLeft" not in operator.output().partition(kept.name)[2]
 
 
 @on("arc")
@@ -304,11 +350,16 @@ def test_one_bad_answer_loses_neither_the_log_nor_the_results(namespace, operato
     def failing(*faults):
         """Each is a pattern for a request, and the answer that the next such request gets."""
         left = list(faults)
-        rig.front.fault = lambda request, forward: (
-            left.pop(0)[1](request, forward)
-            if left and re.search(left[0][0], request.line)
-            else forward(request)
-        )
+
+        def answer(request, forward):
+            # The Secret changes as the job is submitted, so only the site knows what it was given.
+            if "action=new" in request.line:
+                namespace.secret("mine", {"word": secrets.token_hex()})
+            if left and re.search(left[0][0], request.line):
+                return left.pop(0)[1](request, forward)
+            return forward(request)
+
+        rig.front.fault = answer
         status = target.job(
             namespace,
             script='echo "$word"; echo 42 >n; exit 3',
@@ -329,14 +380,14 @@ def test_one_bad_answer_loses_neither_the_log_nor_the_results(namespace, operato
 
 
 @on("arc")
-def test_without_a_shared_session_folder_a_queued_job_is_left_alone(namespace, target):
+def test_without_a_shared_session_folder_a_queued_job_is_left_alone(namespace, operator, target):
     target.backend(namespace, arc={"sharedSessionDir": False})
     assert target.job(namespace, command=["true"], queueTimeout="1h").outcome() == ("Unsupported", 255)
     (job,) = target.waiting_jobs(namespace, 1, command=["true"])
     native_id = job.shows(phase="Queued")["nativeId"]
     eventually(lambda: (target.arex.directory / "session" / native_id / "gate").exists())
     job.patch({"suspend": True})
-    time.sleep(5)
+    operator.await_polls(namespace, 4)
     assert job.shows(phase="Queued")["nativeId"] == native_id
 
 

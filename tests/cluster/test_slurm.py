@@ -21,7 +21,7 @@ def test_slurm_gets_what_the_job_asks_for(run, slurm):
     assert job.outcome() == ("Completed", 0)
     shown = set(slurm.admin("scontrol", "show", "job", job.status["nativeId"]).split())
     assert {
-        *("NumCPUs=6", "CPUs/Task=3", "MinMemoryNode=954M", "TresPerNode=gres:gpu:a100:2", "Nice=5"),
+        *("NumCPUs=6", "CPUs/Task=3", "MinMemoryNode=954M", "TresPerNode=gres/gpu:a100:2", "Nice=5"),
         *("TimeLimit=00:02:00", "Partition=short", "Account=lab", "Requeue=0"),
     } <= shown
 
@@ -32,6 +32,13 @@ def test_an_out_of_memory_kill_shows_its_signal(run):
     )
     assert job.outcome() == ("OOMKilled", 137)
     assert job.status["signal"] == "SIGKILL"
+
+
+def test_a_step_that_runs_out_of_memory_fails_a_script_that_goes_on(run):
+    job = run(
+        script="srun dd if=/dev/zero of=/dev/null bs=400M count=1; echo done", resources={"memory": "100Mi"}
+    )
+    assert job.outcome() == ("OOMKilled", 255)
 
 
 def test_the_command_runs_once_and_can_start_tasks_on_every_node(run, slurm):
@@ -63,6 +70,7 @@ def test_a_scripts_directives_count_unless_the_spec_outranks_them(run, slurm):
         ({"queue": "nowhere"}, "Rejected", "Invalid partition name specified"),
         ({"resources": {"memory": "9Ti"}}, "Rejected", "Memory specification can not be satisfied"),
         ({"resources": {"gpu": 1, "gpuModel": "h100"}}, "Rejected", "configuration is not available"),
+        ({"resources": {"nodes": 2}}, "Rejected", "configuration is not available"),
         ({"nativeArgs": ["--no-such-option"]}, "Rejected", "unrecognized option"),
         ({"nativeArgs": ["--wrap=id"]}, "Rejected", "spec.command"),
         ({"nativeArgs": ["-t", "5"], "timeLimit": "1h"}, "Rejected", "spec.timeLimit"),
@@ -88,10 +96,8 @@ def test_privileged_mode_is_denied(run):
 def test_a_waiting_job_shows_slurms_reason(run):
     late = run(**TRUE, nativeArgs=["--begin=now+1hour"])
     long = run(**TRUE, queue="short", timeLimit="1h")
-    wide = run(**TRUE, resources={"nodes": 2})
     assert late.until(lambda status: "BeginTime" in status["message"])["reason"] == "Queued"
     assert "Partition" in long.shows(phase="Queued", reason="Unschedulable")["message"]
-    assert "Partition" in wide.shows(phase="Queued", reason="Unschedulable")["message"]
 
 
 def test_a_suspended_job_goes_on(run, slurm):
@@ -138,3 +144,42 @@ def test_a_submission_that_times_out_and_still_lands_runs_once(namespace, slurm)
     assert job.outcome() == ("Completed", 0)
     assert slurm.login.read(ledger) == "ran\n"
     assert shims.submissions() == 1
+
+
+def test_an_array_is_split_at_the_sites_limits(namespace, slurm):
+    shims = slurm.shims()
+    shims.inject(
+        "sbatch",
+        'case "$*" in *--array=0-[4-9]* | *--array=0-1?\\ *)\n'
+        "echo Invalid job array specification; exit 1 ;; esac\n"
+        'if [ -e job.sh ] && [ "$(squeue --me -r -h -t PD,R | wc -l)" -ge 6 ]; then\n'
+        "echo QOSMaxSubmitJobPerUserLimit; exit 1; fi",
+    )
+    slurm.backend(namespace, setup=shims.setup).shows("Ready")
+    job = slurm.job(
+        namespace,
+        script="echo $JOBFERRY_INDEX $SLURM_ARRAY_TASK_ID/$SLURM_ARRAY_TASK_COUNT; sleep 1",
+        array={"count": 14},
+    )
+    assert job.outcome() == ("Completed", 0)
+    assert slurm.outputs(job) == sorted(f"{index} {index}/14" for index in range(14))
+    assert any("--array=0-2" in call for call in shims.log())
+
+
+def test_a_secret_is_in_no_command_line_record_or_readable_file(namespace, operator, slurm):
+    namespace.secret("access", {"TOKEN": "s3cr3t"})
+    slurm.backend(namespace).shows("Ready")
+    job = slurm.job(
+        namespace, script='[ "$TOKEN" ] && sleep 600', envFrom=[{"secretRef": {"name": "access"}}]
+    )
+    status = job.shows(phase="Running")
+    folder, native_id = status["attempt"]["placement"]["folder"], status["nativeId"]
+    visible = slurm.login.sh(
+        f"cat /proc/[0-9]*/cmdline; scontrol -dd show job {native_id}"
+        f"; scontrol write batch_script {native_id} -"
+    )
+    assert "s3cr3t" not in visible + operator.output()
+    assert set(slurm.login.sh(f"grep -rl s3cr3t {folder} | xargs stat -c %a").split()) == {"600"}
+    key = slurm.job(namespace, **TRUE, envFrom=[{"secretRef": {"name": "key"}}])
+    assert key.outcome() == ("Rejected", 255)
+    assert "credentials" in key.status["message"]

@@ -228,17 +228,3 @@ def test_only_the_site_fetches_a_url(servers, world, site, slurm):
         assert job.outcome() == ("Completed", 0)
         server.shutdown()
     assert {agent.partition("/")[0] for agent in agents} == {"curl"}
-
-
-def test_a_flood_on_a_shared_backend_lets_another_namespace_in(world, site, slurm):
-    spec = {"type": "slurm", **BRISK, **slurm.spec(ssh={"secretName": "login"}), "maxJobs": 1}
-    teams = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": [world.a.name, world.b.name]}
-    backend = world.a.cluster_backend(spec | {"namespaceSelector": {"matchExpressions": [teams]}})
-    held = {"backend": backend.name, **TRUE, **slurm.held}
-    first = world.alice.job(held).shows(reason="Held")
-    flood, late = [world.alice.job(held) for _ in range(5)], world.bob.job(held)
-    for job in (*flood, late):
-        job.shows(reason="Throttled")
-    slurm.release(first)
-    late.shows(reason="Held")
-    assert {job.status["reason"] for job in flood} == {"Throttled"}

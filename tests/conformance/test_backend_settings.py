@@ -32,23 +32,7 @@ def test_a_prologue_that_fails_or_exits_is_a_start_error(namespace, target):
         assert target.output(job) == ""
 
 
-@pytest.mark.also_on("awsbatch", "simulated")
-def test_a_job_past_the_backends_limits_is_rejected(namespace, target):
-    target.backend(namespace, limits={"cpu": 1, "memory": "256Mi", "timeLimit": "1h"})
-    past = {
-        "cpu": {"resources": {"cpu": 2}},
-        "memory": {"resources": {"memory": "257Mi"}},
-        "timeLimit": {"timeLimit": "61m"},
-    }
-    for name, spec in past.items():
-        job = target.job(namespace, **TRUE, **spec)
-        assert job.outcome() == ("Rejected", 255)
-        assert f"limits.{name}" in job.status["message"]
-    within = target.job(namespace, **TRUE, resources={"cpu": 0.5, "memory": "256Mi"}, timeLimit="1h")
-    assert within.outcome() == ("Completed", 0)
-
-
-def test_the_status_shows_the_version_and_the_capacity(namespace, target):
+def test_the_status_shows_the_version_and_the_capacity(namespace, target, system):
     backend = target.backend(namespace)
     target.job(namespace, command=["sleep", "600"], resources={"cpu": 1}).shows(phase="Running")
 
@@ -56,7 +40,10 @@ def test_the_status_shows_the_version_and_the_capacity(namespace, target):
         capacity = status.get("capacity", {})
         return capacity.get("runningJobs") and 0 <= capacity["freeCpus"] < capacity["totalCpus"]
 
-    assert any(map(str.isdigit, backend.until(busy)["version"]))
+    version = backend.until(busy)["version"]
+    assert any(map(str.isdigit, version))
+    # If Debian's release has moved on, rename it in tests/servers/releases.py and in the docs.
+    assert not system.version or version.removeprefix("v").startswith(f"{system.version}.")
 
 
 @pytest.mark.over_ssh
@@ -76,12 +63,15 @@ def test_the_job_sees_what_setup_exports_but_not_the_session(namespace, target):
 def test_an_odd_work_root_works_and_is_left_clean(namespace, target):
     root = f"{target.folder()}/it's a $(root), é"
     target.backend(namespace, workRoot=root)
-    job = target.job(namespace, command=["pwd"])
-    assert job.outcome() == ("Completed", 0)
-    status = job.status
+    job, kept = (target.job(namespace, command=["pwd"], deletionPolicy=one) for one in ("Delete", "Retain"))
+    assert (job.outcome(), kept.outcome()) == (("Completed", 0),) * 2
+    status, attempt = job.status, kept.status["attempt"]
     assert target.output(job) == f"{status['workDir']}\n"
-    job.delete()
-    job.gone()
+    for one in (job, kept):
+        one.delete()
+        one.gone()
+    logs = f"{attempt['placement']['folder']}/{attempt['token']}"
+    assert [target.login.exists(f"{logs}/{name}") for name in ("stdout", "command")] == [True, False]
     eventually(lambda: not target.login.exists(status["attempt"]["placement"]["folder"]))
 
 

@@ -6,6 +6,7 @@ from tests.conformance.test_text import AWKWARD
 from tests.harness.waiting import PATIENCE, eventually
 
 
+@pytest.mark.essential
 def test_each_task_has_its_own_result_and_retries(run, target):
     script = """
         echo "$JOBFERRY_INDEX $JOBFERRY_ATTEMPT $JOBFERRY_MEMORY_MB"

@@ -30,6 +30,7 @@ def fails_as(job, reason, patience=PATIENCE):
     assert code > 128
 
 
+@pytest.mark.essential
 def test_exit_codes_arrive_exactly(run):
     jobs = {code: run(command=["sh", "-c", f"exit {code}"]) for code in (0, 3, 99, 100, 137, 200, 255)}
     for code, job in jobs.items():
@@ -38,10 +39,11 @@ def test_exit_codes_arrive_exactly(run):
         assert "signal" not in job.status
 
 
-def test_a_signal_gives_128_plus_its_number(run):
+def test_a_signal_gives_128_plus_its_number(run, system):
     job = run(command=["sh", "-c", "ulimit -c 0; kill -SEGV $$"])
     assert job.outcome() == ("Error", 139)
-    assert job.status.get("signal", "SIGSEGV") == "SIGSEGV"
+    # Kubernetes reports only a container's exit code.
+    assert job.status.get("signal") == (None if system.type == "pod" else "SIGSEGV")
 
 
 # The test server forks its jobs, with no limit on memory.
@@ -71,6 +73,7 @@ def test_a_missing_program_is_a_start_error(run):
     assert "no-such-program" in job.status["message"]
 
 
+@pytest.mark.essential
 def test_deleting_a_running_job_cancels_it(run, target):
     job = run(command=["sleep", "600"])
     running = job.shows(phase="Running")

@@ -25,9 +25,9 @@ ASKING_FOR = {
 
 
 @pytest.mark.also_on("awsbatch")
-def test_what_a_backend_cannot_do_is_unsupported(run, abilities):
-    assert abilities.unsupported
-    for path in abilities.unsupported:
+def test_what_a_backend_cannot_do_is_unsupported(run, capabilities):
+    assert capabilities.unsupported
+    for path in capabilities.unsupported:
         asked = path.removesuffix(".result")
         spec = functools.reduce(
             lambda inner, name: {name: inner}, reversed(asked.split(".")), ASKING_FOR[asked]
@@ -38,12 +38,15 @@ def test_what_a_backend_cannot_do_is_unsupported(run, abilities):
 
 
 @pytest.mark.also_on("awsbatch")
-def test_another_schedulers_directives_are_not_ignored(run, abilities):
-    (foreign, *_) = {"#SBATCH -p main", "#BSUB -q main"} - {f"{abilities.directive} -{x} main" for x in "pq"}
+def test_another_schedulers_directives_are_not_ignored(run, capabilities):
+    (foreign, *_) = {"#SBATCH -p main", "#BSUB -q main"} - {
+        f"{capabilities.directive} -{x} main" for x in "pq"
+    }
     assert run(script=f"{foreign}\ntrue").outcome() == ("Unsupported", 255)
 
 
 @pytest.mark.also_on("awsbatch")
+@pytest.mark.essential
 def test_a_refusal_comes_in_the_schedulers_words_and_delays_no_other_job(run, target):
     fields, words = target.refused
     bad, good = run(**TRUE, **fields), run(**TRUE)
@@ -52,16 +55,23 @@ def test_a_refusal_comes_in_the_schedulers_words_and_delays_no_other_job(run, ta
     assert good.outcome() == ("Completed", 0)
 
 
-# ARC has no hold.
-@pytest.mark.not_on("arc")
-def test_a_held_job_runs_once_released(run, target, abilities):
+@pytest.mark.over_ssh
+def test_a_refusal_in_a_sites_own_words_is_not_submitted_again(namespace, operator, target):
+    rig = target.rig(namespace, operator, accountingDelay="1h")
+    rig.refuse("Project p17 has used up its budget")
+    for count, spec in enumerate([TRUE, TRUE | {"array": {"count": 3, "parallelism": 1}}], 1):
+        job = target.job(namespace, **spec)
+        assert job.outcome() == ("Rejected", 255)
+        assert "refused the job: Project p17 has used up its budget" in job.status["message"]
+        assert rig.submissions() == count
+
+
+# These have no hold.
+@pytest.mark.not_on("arc", "pod", "shell")
+def test_a_held_job_runs_once_released(run, target):
     job = run(**TRUE, **target.held)
-    can_hold = "nativeArgs" not in abilities.unsupported
-    status = job.shows(reason="Held" if can_hold else "Unsupported")
-    if can_hold:
-        assert status["phase"] == "Queued"
-        target.release(status)
-        assert job.outcome() == ("Completed", 0)
+    target.release(job.shows(phase="Queued", reason="Held"))
+    assert job.outcome() == ("Completed", 0)
 
 
 def test_a_waiting_job_can_be_deleted_or_cancelled_from_outside(namespace, run, target):

@@ -2,6 +2,8 @@
 
 import base64
 
+import pytest
+
 AWKWARD = [
     "a,b=c",
     'it\'s "quoted"',
@@ -20,6 +22,7 @@ AWKWARD = [
 ]
 
 
+@pytest.mark.essential
 def test_arguments_and_variables_arrive_byte_for_byte(run, target):
     names = [f"V{index}" for index in range(len(AWKWARD))]
     # A container's log does not keep a carriage return.

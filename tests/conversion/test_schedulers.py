@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from jobferry.backends import native
+from jobferry.plan import native
 from tests.conversion.test_manifests import EXPECTED, SCRIPTS, converted, run
 from tests.harness.waiting import eventually
 from tests.targets.sge import GridEngineTarget

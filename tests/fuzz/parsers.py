@@ -8,17 +8,17 @@ from jobferry.api import indexes
 from jobferry.api.attempt import Attempt
 from jobferry.api.status import JobStatus
 from jobferry.backends.contract import Handle
-from jobferry.backends.driver import Entry
-from jobferry.backends.planning import make_plan
 from jobferry.backends.registry import DRIVERS
-from jobferry.controller import last_words
+from jobferry.backends.scheduler.driver import ListedJob
 from jobferry.conversion.manifest import convert
+from jobferry.dispatch import log_tail
 from jobferry.errors import BackendError, Refusal
+from jobferry.jobscript import attempt_index, records
 from jobferry.lifecycle.evidence import Claim, Observation, Stage
 from jobferry.lifecycle.outcome import conclude
 from jobferry.lifecycle.transitions import finished
-from jobferry.remote import attempt_index, records
-from jobferry.remote.shell import Reply, unframe
+from jobferry.plan.builder import make_plan
+from jobferry.transport.shell import Reply, unframe
 from tests.unit.builders import DELAY, NOW, PLACE, TOKEN, backend_spec, job, listed
 
 MARK = "0123456789abcdef01234567"
@@ -41,7 +41,7 @@ def scheduler(kind, text):
         with contextlib.suppress(BackendError):
             return parse(dict.fromkeys(steps, Reply(0, text))) if steps else None
 
-    entries = [Entry(TOKEN, Observation(stage=stage, native_id="7")) for stage in _STAGES]
+    entries = [ListedJob(TOKEN, Observation(stage=stage, native_id="7")) for stage in _STAGES]
     for _ in range(2):
         for parse, steps in (
             (driver.parse_listing, driver.listing_steps()),
@@ -64,7 +64,7 @@ def job_files(text):
     records.parse_hints(text)
     attempt_index.parse(text)
     log, *masks = text.split("\t")
-    assert len((last_words.tail([log], masks) or "").encode()) <= last_words.TAIL_BYTES
+    assert len((log_tail.tail([log], masks) or "").encode()) <= log_tail.TAIL_BYTES
 
 
 def frames(text):
@@ -83,10 +83,10 @@ def directives(text):
     if not text or "\0" in text:
         return
     for kind, driver in DRIVERS.items():
-        if driver.abilities.directive and driver.abilities.directive in text:
+        if driver.capabilities.directive and driver.capabilities.directive in text:
             spec = backend_spec(type=kind)
             with contextlib.suppress(Refusal):
-                plan = make_plan(job(script=text), spec, driver.abilities)
+                plan = make_plan(job(script=text), spec, driver.capabilities)
                 driver(spec).submit_command(plan.for_attempt(_ATTEMPT), TOKEN)
                 assert all(amount is None or amount for amount in (plan.asked_memory, plan.asked_time))
             with contextlib.suppress(Refusal):

@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 
 from jobferry.api import indexes
-from jobferry.remote.shell import Reply
+from jobferry.transport.shell import Reply
 from tests.fuzz.parsers import MARK
 from tests.unit.builders import TOKEN
 

@@ -1,4 +1,4 @@
-"""Argo CD's, Flux's and Argo Workflows' view of statuses that the operator has just written."""
+"""Argo CD's, kstatus's and Argo Workflows' view of statuses that the operator has just written."""
 
 import json
 import shutil
@@ -7,10 +7,9 @@ import pytest
 import yaml
 from kubernetes import watch
 
-from jobferry.sandbox import debian
 from jobferry.sandbox.node import IMAGE
 from tests.gitops.examples import FOLDER, STEP, example
-from tests.gitops.judges import ArgoCD, kstatus, workflow_step
+from tests.gitops.judges import argo_cd, kstatus, workflow_step
 from tests.harness.cluster import GROUP, Job, manifest
 from tests.harness.waiting import PATIENCE, eventually
 
@@ -21,14 +20,9 @@ GOOD = ("Healthy", "Current", "Succeeded")
 BAD = ("Degraded", "Failed", "Failed")
 
 
-@pytest.fixture(scope="module")
-def argo_cd(servers):
-    return ArgoCD(debian.unpack("lua", ["lua5.1"], servers.directory / "lua"))
-
-
-@pytest.fixture
-def verdicts(argo_cd):
-    return lambda body: (argo_cd.health(body)[0], kstatus(body), workflow_step(body))
+def verdicts(namespace, bodies):
+    tools = [argo_cd(body)[0] for body in bodies], kstatus(namespace, bodies), map(workflow_step, bodies)
+    return list(zip(*tools, strict=True))
 
 
 def test_the_patch_adds_the_checks_to_argo_cds_settings(namespace, tmp_path):
@@ -47,23 +41,36 @@ def test_the_patch_adds_the_checks_to_argo_cds_settings(namespace, tmp_path):
     assert yaml.safe_load(namespace.kubectl("kustomize", str(tmp_path)))["data"] == wanted
 
 
+def test_an_object_that_the_operator_has_not_seen_is_not_healthy(namespace):
+    specs = {
+        "BatchJob": {"command": ["true"]},
+        "BatchBackend": {"type": "pod"},
+        "ClusterBatchBackend": {"type": "pod", "namespaceSelector": {}},
+    }
+    create = ("create", "--dry-run=server", "-o", "json", "-f", "-")
+    texts = (json.dumps(manifest(kind, "unseen", spec)) for kind, spec in specs.items())
+    bodies = [json.loads(namespace.kubectl(*create, stdin=text)) for text in texts]
+    assert verdicts(namespace, bodies) == [WAITS] * 3
+    for body in bodies:
+        del body["status"]
+        assert argo_cd(body) == ("Progressing", "The operator has not yet seen this spec")
+
+
 @pytest.mark.parametrize(
-    ("kind", "spec"),
+    ("kind", "phase", "health"),
     [
-        ("BatchJob", {"command": ["true"]}),
-        ("BatchBackend", {"type": "pod"}),
-        ("ClusterBatchBackend", {"type": "pod", "namespaceSelector": {}}),
+        ("BatchJob", "Succeeded", "Healthy"),
+        ("BatchJob", "Running", "Degraded"),
+        ("BatchBackend", None, "Degraded"),
     ],
 )
-def test_an_object_that_the_operator_has_not_seen_is_not_healthy(cluster, argo_cd, verdicts, kind, spec):
-    text = json.dumps(manifest(kind, "unseen", spec))
-    body = json.loads(cluster.kubectl("create", "--dry-run=server", "-o", "json", "-f", "-", stdin=text))
-    assert verdicts(body) == WAITS
-    del body["status"]
-    assert argo_cd.health(body) == ("Progressing", "The operator has not yet seen this spec")
+def test_a_deleted_hook_has_a_result(kind, phase, health):
+    kept = {"deletionTimestamp": "2026-01-01T00:00:00Z", "finalizers": ["argocd.argoproj.io/hook-finalizer"]}
+    body = manifest(kind, "hook", {}, generation=2, **kept)
+    assert argo_cd(body | {"status": {"observedGeneration": 1, "phase": phase}})[0] == health
 
 
-def test_each_state_of_a_job(namespace, pods, argo_cd, verdicts):
+def test_each_state_of_a_job(namespace, pods):
     sleeps, nowhere = {"command": ["sleep", "600"]}, {"pod": {"nodeSelector": {"no": "node"}}}
     array = {"script": 'test "$JOBFERRY_INDEX" = 0', "array": {"count": 2}}
     states = [
@@ -78,15 +85,16 @@ def test_each_state_of_a_job(namespace, pods, argo_cd, verdicts):
         (array, "Failed", "Error", BAD),
     ]
     jobs = [namespace.job({"image": IMAGE, **spec}) for spec, *_ in states]
-    for job, (spec, phase, reason, expected) in zip(jobs, states, strict=True):
+    bodies = []
+    for job, (_, phase, reason, _) in zip(jobs, states, strict=True):
         job.shows(phase=phase, reason=reason)
-        body = job.get()
-        assert verdicts(body) == expected, spec
-        assert argo_cd.health(body)[1] == f"{reason}: {body['status']['message']}"
-    assert "1 of 2 tasks succeeded" in argo_cd.health(jobs[-1].get())[1]
+        bodies.append(body := job.get())
+        assert argo_cd(body)[1] == f"{reason}: {body['status']['message']}"
+    assert verdicts(namespace, bodies) == [expected for *_, expected in states]
+    assert "1 of 2 tasks succeeded" in argo_cd(bodies[-1])[1]
 
 
-def test_a_job_is_healthy_only_once_its_latest_spec_has_succeeded(namespace, slurm, verdicts):
+def test_a_job_is_healthy_only_once_its_latest_spec_has_succeeded(namespace, slurm):
     """Over every version of the object, since a tool can look at any moment."""
     slurm.backend(namespace)
     folder = slurm.folder()
@@ -104,17 +112,17 @@ def test_a_job_is_healthy_only_once_its_latest_spec_has_succeeded(namespace, slu
     assert job.outcome() == ("Error", 3)
     job.delete()
 
-    seen = []
+    versions, seen = [], []
     options = {"resource_version": start, "timeout_seconds": PATIENCE}
     for event in watch.Watch().stream(listing, *GROUP, namespace.name, "batchjobs", **options):
-        body = event["object"]
-        status = body["status"]
-        view = (body["metadata"]["generation"], *verdicts(body)[:2])
-        if view[1] == "Healthy":
-            assert (status["run"], [one["exitCode"] for one in status["attempts"]]) == (2, [1, 0])
-        seen += [] if seen[-1:] == [view] else [view]
+        versions.append(event["object"])
         if event["type"] == "DELETED":
             break
+    for body, (health, state, _) in zip(versions, verdicts(namespace, versions), strict=True):
+        status, view = body["status"], (body["metadata"]["generation"], health, state)
+        if health == "Healthy":
+            assert (status["run"], [one["exitCode"] for one in status["attempts"]]) == (2, [1, 0])
+        seen += [] if seen[-1:] == [view] else [view]
     assert seen == [
         (1, "Progressing", "InProgress"),
         (2, "Progressing", "InProgress"),
@@ -125,11 +133,7 @@ def test_a_job_is_healthy_only_once_its_latest_spec_has_succeeded(namespace, slu
     ]
 
 
-def test_each_state_of_a_backend(namespace, slurm, argo_cd):
-    def view(body):
-        health, message = argo_cd.health(body)
-        return health, message.partition(":")[0], kstatus(body)
-
+def test_each_state_of_a_backend(namespace, slurm):
     go = f"{slurm.folder()}/go"
     slow = f"until test -e {go}; do sleep 0.2; done"
     backends = {
@@ -141,22 +145,26 @@ def test_each_state_of_a_backend(namespace, slurm, argo_cd):
         ("Progressing", "Connecting", "InProgress"): slurm.backend(namespace, "slow", setup=slow),
         ("Degraded", "LocalNotAllowed", "InProgress"): namespace.cluster_backend({"type": "slurm"}),
     }
+    bodies = {}
     for expected, backend in reversed(backends.items()):
         backend.shows(expected[1])
-        assert view(backend.get()) == expected
+        bodies[expected] = backend.get()
     slurm.login.sh(f"touch {go}")
 
     shared = namespace.cluster_backend({"type": "pod"})
     shared.shows("Ready")
-    assert view(shared.get()) == ("Healthy", "Ready", "Current")
+    cases = [*bodies.items(), (("Healthy", "Ready", "Current"), shared.get())]
     edit = ("patch", "cbb", shared.name, "--type=merge", '--patch={"spec": {"maxJobs": 5}}', "-o", "json")
     edited = json.loads(namespace.kubectl(*edit))
-    assert view(edited) == ("Progressing", "The operator has not yet seen this spec", "InProgress")
+    cases.append((("Progressing", "The operator has not yet seen this spec", "InProgress"), edited))
     deleted = namespace.cluster.custom.delete_cluster_custom_object(*GROUP, shared.plural, shared.name)
-    assert view(deleted) == ("Progressing", "The backend is being deleted", "Terminating")
+    cases.append((("Progressing", "Pending deletion", "Terminating"), deleted))
+    for (expected, body), state in zip(cases, kstatus(namespace, [body for _, body in cases]), strict=True):
+        health, message = argo_cd(body)
+        assert (health, message.partition(":")[0], state) == expected
 
 
-def test_the_examples_run_on_slurm_as_their_tools_apply_them(namespace, slurm, verdicts):
+def test_the_examples_run_on_slurm_as_their_tools_apply_them(namespace, slurm):
     slurm.backend(namespace, "slurm")
     namespace.kubectl("apply", "-f", str(FOLDER / "argo-workflows/rbac.yaml"))
     account = example("argo-workflows/workflow.yaml")["spec"]["serviceAccountName"]
@@ -178,9 +186,9 @@ def test_the_examples_run_on_slurm_as_their_tools_apply_them(namespace, slurm, v
     step, index, hook = (Job(namespace, "batchjobs", one) for one in (name, "index", "check-site"))
     for job in (step, index, hook):
         job.result()
-        assert verdicts(job.get()) == GOOD, job.status
 
     path = STEP["outputs"]["parameters"][0]["valueFrom"]["jsonPath"]
     assert namespace.kubectl("get", "batchjob", name, as_step, "-o", f"jsonpath={path}") == "42"
     namespace.kubectl(*flux)
-    assert (index.get()["metadata"]["generation"], verdicts(index.get())) == (1, GOOD)
+    assert index.get()["metadata"]["generation"] == 1
+    assert verdicts(namespace, [job.get() for job in (step, index, hook)]) == [GOOD] * 3

@@ -7,11 +7,12 @@ import pytest
 from jobferry.api import names
 from jobferry.api.backend import BackendSpec, BatchBackend
 from jobferry.api.meta import Metadata
-from jobferry.backends.contract import Handle, Services
+from jobferry.api.token import Token
+from jobferry.backends.contract import BackendContext, Handle
 from jobferry.backends.pod import manifest
 from jobferry.backends.pod.backend import Pods
-from jobferry.cache import Cache
-from jobferry.kube import PODS, Api
+from jobferry.kube.cache import Cache
+from jobferry.kube.client import PODS, Api
 from jobferry.metrics import Meter
 from jobferry.sandbox.node import IMAGE
 from tests.fakes.kueue import FINALIZER, GATE, QUEUE_LABEL, Kueue
@@ -121,12 +122,14 @@ def test_our_gate_lifts_though_kueue_has_lifted_its_own_since_the_pod_was_read(n
     async def race():
         api, cache = await Api.connect(), Cache(PODS)
         site = BatchBackend(metadata=Metadata(name="pod"), spec=BackendSpec(type="pod"))
-        backend = Pods(site, Services(api=api, pods=cache, read_secret=None, meter=Meter("pod", "")))
+        backend = Pods(site, BackendContext(api=api, pods=cache, read_secret=None, meter=Meter("pod", "")))
         body = {"metadata": {"name": name, "labels": {QUEUE_LABEL: "lab"}}, "spec": spec}
         cache.put(pod := await api.create(PODS.path(namespace.name), body))
         kueue.admit(name)
         uid = pod["metadata"]["uid"]
-        await backend.admit([Handle(token="token", namespace=namespace.name, name="race", instance=uid)])
+        await backend.admit(
+            [Handle(token=Token("token"), namespace=namespace.name, name="race", instance=uid)]
+        )
         await api.close()
 
     asyncio.run(race())

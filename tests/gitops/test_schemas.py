@@ -3,16 +3,18 @@
 import functools
 import json
 import re
+import shlex
 
 import pytest
 import yaml
 from jsonschema import Draft7Validator
 
 from jobferry import json_schemas
+from tests import manual
 from tests.gitops.examples import ROOT, STEP
 from tests.harness.cluster import manifest
 
-PAGE = (ROOT / "docs/gitops/schemas.md").read_text()
+PAGE = (ROOT / "docs/guides/gitops/schemas.md").read_text()
 LOCATION = re.search(r"-schema-location '(.*)'", PAGE)[1]
 
 
@@ -41,7 +43,7 @@ def job(**spec):
 def test_the_files_agree_with_the_crds():
     folder = ROOT / "schemas"
     found = {str(path.relative_to(folder)): path.read_text() for path in folder.glob("*/*")}
-    assert found == json_schemas.files(), "run `make crds`"
+    assert found == json_schemas.files(), "run make generated"
 
 
 def test_every_example_passes():
@@ -49,11 +51,22 @@ def test_every_example_passes():
     for folder in ("examples", "gitops"):
         texts += [path.read_text() for path in ROOT.glob(f"manifests/{folder}/**/*.yaml")]
     for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
-        texts += re.findall(r"^ *```ya?ml\n(.*?)^ *```", page.read_text(), re.MULTILINE | re.DOTALL)
+        texts += manual.examples(page)
     documents = (document for text in texts for document in yaml.safe_load_all(text))
     ours = [document for document in documents if document.get("apiVersion") == "jobferry.dev/v1"]
     assert {document["kind"] for document in ours} >= {"BatchJob", "BatchBackend", "ClusterBatchBackend"}
     assert problems(*ours) == ""
+
+
+def test_the_documented_command_reads_no_document_without_a_kind():
+    """kubeconform exits with 1 on such a document, and -ignore-missing-schemas does not change that."""
+    words = shlex.split(re.search(r"```sh\n(kubeconform.*?)```", PAGE, re.DOTALL)[1].replace("\\\n", ""))
+    ignored = words[words.index("-ignore-filename-pattern") + 1]
+    files = [path for path in (ROOT / words[-1]).rglob("*") if path.suffix in (".yaml", ".yml", ".json")]
+    read = [path for path in files if not re.search(ignored, str(path))]
+    assert {path.name for path in files if path not in read} == {"kustomization.yaml"}
+    for path in read:
+        assert all({"apiVersion", "kind"} <= one.keys() for one in yaml.safe_load_all(path.read_text())), path
 
 
 def test_what_the_api_server_takes_and_gives_back_passes(namespace):

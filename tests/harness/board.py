@@ -9,7 +9,7 @@ import yaml
 from tests.harness.cli import Cli
 from tests.harness.cluster import GROUP
 
-# The Role that docs/board.md gives.
+# The Role that docs/guides/board.md gives.
 VIEWER_RULES = [
     {"apiGroups": [GROUP[0]], "resources": ["batchjobs", "batchbackends"], "verbs": ["get", "list", "watch"]}
 ]

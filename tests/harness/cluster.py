@@ -5,6 +5,7 @@ import json
 import secrets
 import subprocess
 import sys
+from functools import partial
 
 import yaml
 from kubernetes import client, config
@@ -45,6 +46,8 @@ class Cluster:
 
 
 class Namespace:
+    wait = staticmethod(eventually)
+
     def __init__(self, cluster, name):
         self.cluster, self.name = cluster, name
         self._cluster_backends = []
@@ -54,6 +57,29 @@ class Namespace:
 
     def apply(self, *documents):
         return self.kubectl("apply", "-f", "-", stdin=yaml.safe_dump_all(documents))
+
+    def create(self, plural, body):
+        self._method("create", plural)(body)
+
+    def call(self, verb, plural, name, *body):
+        """Get, patch or delete one of jobferry's objects. None if there is none."""
+        try:
+            return self._method(verb, plural)(name, *body)
+        except client.ApiException as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def _method(self, verb, plural):
+        custom = self.cluster.custom
+        if plural.startswith("cluster"):
+            return partial(getattr(custom, f"{verb}_cluster_custom_object"), *GROUP, plural)
+        return partial(getattr(custom, f"{verb}_namespaced_custom_object"), *GROUP, self.name, plural)
+
+    def events_of(self, name):
+        selector = f"involvedObject.name={name}"
+        events = self.cluster.core.list_namespaced_event(self.name, field_selector=selector)
+        return sorted(events.items, key=lambda event: int(event.metadata.resource_version))
 
     def secret(self, name, values):
         data = {key: base64.b64encode(value.encode()).decode() for key, value in values.items()}
@@ -73,8 +99,7 @@ class Namespace:
             getattr(self.cluster.core, f"replace_namespaced_{kind}")(name, self.name, body)
 
     def backend(self, spec, name="site", **metadata):
-        body = manifest("BatchBackend", name, spec, **metadata)
-        self.cluster.custom.create_namespaced_custom_object(*GROUP, self.name, "batchbackends", body)
+        self.create("batchbackends", manifest("BatchBackend", name, spec, **metadata))
         return Backend(self, "batchbackends", name)
 
     def cluster_backend(self, spec, **metadata):
@@ -82,18 +107,25 @@ class Namespace:
         name = f"{self.name}-{len(self._cluster_backends)}"
         selector = {"matchLabels": {"kubernetes.io/metadata.name": self.name}}
         body = manifest("ClusterBatchBackend", name, {"namespaceSelector": selector, **spec}, **metadata)
-        self.cluster.custom.create_cluster_custom_object(*GROUP, "clusterbatchbackends", body)
+        self.create("clusterbatchbackends", body)
         self._cluster_backends.append(name)
         return Backend(self, "clusterbatchbackends", name)
 
     def job(self, spec, name=None, **metadata):
         body = manifest("BatchJob", name or f"job-{secrets.token_hex(3)}", spec, **metadata)
-        self.cluster.custom.create_namespaced_custom_object(*GROUP, self.name, "batchjobs", body)
+        self.create("batchjobs", body)
         return Job(self, "batchjobs", body["metadata"]["name"])
 
     def statuses(self):
         jobs = self.cluster.custom.list_namespaced_custom_object(*GROUP, self.name, "batchjobs")["items"]
         return [job["status"] for job in jobs]
+
+    def has_a_broken_backend(self):
+        """True if a test has left one not ready, so that its jobs cannot be cleaned up."""
+        shared = (self.call("get", "clusterbatchbackends", name) for name in self._cluster_backends)
+        backends = [*self._method("list", "batchbackends")()["items"], *filter(None, shared)]
+        reasons = {one["reason"] for backend in backends for one in backend["status"].get("conditions", [])}
+        return bool(reasons - {"Ready", "Connecting"})
 
     def clear(self):
         for plural in ("batchjobs", "batchbackends"):
@@ -106,33 +138,21 @@ class Object:
     def __init__(self, namespace, plural, name):
         self.namespace, self.plural, self.name = namespace, plural, name
 
-    def _call(self, verb, *more):
-        custom = self.namespace.cluster.custom
-        try:
-            if self.plural.startswith("cluster"):
-                return getattr(custom, f"{verb}_cluster_custom_object")(*GROUP, self.plural, self.name, *more)
-            method = getattr(custom, f"{verb}_namespaced_custom_object")
-            return method(*GROUP, self.namespace.name, self.plural, self.name, *more)
-        except client.ApiException as error:
-            if error.status == 404:
-                return None
-            raise
-
     def get(self):
-        return self._call("get")
+        return self.namespace.call("get", self.plural, self.name)
 
     @property
     def status(self):
         return self.get()["status"]
 
     def patch(self, spec=None, **metadata):
-        self._call("patch", {"spec": spec or {}, "metadata": metadata})
+        self.namespace.call("patch", self.plural, self.name, {"spec": spec or {}, "metadata": metadata})
 
     def delete(self):
-        self._call("delete")
+        self.namespace.call("delete", self.plural, self.name)
 
     def gone(self):
-        eventually(lambda: self.get() is None, what=self.get)
+        self.namespace.wait(lambda: self.get() is None, what=self.get)
 
     def until(self, check, patience=PATIENCE):
         """The first status of the current generation that passes the check."""
@@ -142,14 +162,10 @@ class Object:
             current = body["status"]["observedGeneration"] == body["metadata"]["generation"]
             return body["status"] if current and check(body["status"]) else None
 
-        return eventually(passing, what=lambda: json.dumps(self.status, indent=1), patience=patience)
+        return self.namespace.wait(passing, what=lambda: json.dumps(self.status, indent=1), patience=patience)
 
     def events(self):
-        selector = f"involvedObject.name={self.name}"
-        events = self.namespace.cluster.core.list_namespaced_event(
-            self.namespace.name, field_selector=selector
-        )
-        return sorted(events.items, key=lambda event: int(event.metadata.resource_version))
+        return self.namespace.events_of(self.name)
 
 
 class Backend(Object):

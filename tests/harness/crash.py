@@ -5,12 +5,12 @@ import signal
 import sys
 
 from jobferry.cli.main import main
-from jobferry.kube import Api
+from jobferry.kube.client import Api
 
-# Each tells the step from a request's path and body.
+# Each tells a step of a job's life from a request's path and the text of its body.
 STEPS = {
-    "finalizer": lambda path, body: "/batchjobs/" in path and "finalizers" in body,
-    "attempt": lambda path, body: "'token'" in body and "nativeId" not in body,
+    "finalizer": lambda path, body: "/batchjobs/" in path and "finalizers" in body and "/status" not in path,
+    "attempt": lambda path, body: "/batchjobs/" in path and "'token'" in body and "nativeId" not in body,
     "id": lambda path, body: "nativeId" in body,
     "result": lambda path, body: "exitCode" in body,
     "overflow": lambda path, body: "overflowedFrom" in body,

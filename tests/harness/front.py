@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import http.server
+import select
 import ssl
 import threading
 from dataclasses import dataclass, field
@@ -68,6 +69,24 @@ class Front(http.server.ThreadingHTTPServer):
                 return Message(answer.read(), answer.status, dict(answer.headers), phrase=answer.reason)
         except (OSError, http.client.HTTPException):
             return page(502)(request, None)
+
+
+class Tunnel(Front):
+    """Ends TLS and passes on every byte as it is, so that the client meets the service's own HTTP."""
+
+    def finish_request(self, client, address):
+        with (
+            contextlib.suppress(OSError),
+            self._tls.wrap_socket(client, server_side=True) as secured,
+            contextlib.closing(self._connect()) as connection,
+        ):
+            connection.connect()
+            peers = {secured: connection.sock, connection.sock: secured}
+            while True:
+                (source, *_) = [secured] if secured.pending() else select.select(peers, [], [])[0]
+                if not (data := source.recv(2**16)):
+                    return
+                peers[source].sendall(data)
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):

@@ -7,16 +7,17 @@ import secrets
 import pytest
 
 from jobferry.api.backend import BatchBackend
-from jobferry.backends.batch import BatchSystem
-from jobferry.backends.contract import Handle, Launch, Services
-from jobferry.backends.material import Material
-from jobferry.backends.shell import Host
+from jobferry.api.token import Token
+from jobferry.backends.contract import BackendContext, Handle, Launch
+from jobferry.backends.scheduler.backend import BatchSystem
+from jobferry.backends.scheduler.shell import Host
 from jobferry.errors import BackendError
 from jobferry.lifecycle.evidence import Stage
 from jobferry.metrics import Meter
-from jobferry.remote.allowed_hosts import AllowedHosts
-from jobferry.remote.shell import Shell
-from jobferry.remote.ssh import SshTransport
+from jobferry.plan.resolved import ResolvedReferences
+from jobferry.transport.allowed_hosts import AllowedHosts
+from jobferry.transport.shell import Shell
+from jobferry.transport.ssh import SshTransport
 from tests.harness.waiting import PATIENCE
 from tests.unit.builders import job
 
@@ -32,7 +33,9 @@ class Link:
         resource = BatchBackend.model_validate(body)
         limit = None if allowed is None else AllowedHosts.parse(allowed)
         self.transport = SshTransport(resource.spec.ssh, self._read_secret, limit)
-        services = Services(api=None, pods=None, read_secret=self._read_secret, meter=Meter("site", "lab"))
+        services = BackendContext(
+            api=None, pods=None, read_secret=self._read_secret, meter=Meter("site", "lab")
+        )
         self.backend = BatchSystem(resource, Host(resource.spec), self.transport, services)
 
     async def _read_secret(self, name):
@@ -59,13 +62,15 @@ class Link:
     def failure(self):
         with pytest.raises(BackendError) as raised:
             self.works()
-        return raised.value.trouble, str(raised.value)
+        return raised.value.reason, str(raised.value)
 
     async def submit(self, script):
         token = "jf" + base64.b32encode(secrets.token_bytes(10)).decode().lower()[:12]
-        plan = self.backend.plan(job(script=script), Material(script=script))
-        handle = Handle(token=token, namespace="lab", name="align", folder=self.backend.places(plan).folder)
-        answers = await self.backend.submit([Launch(handle=handle, submission=1, plan=plan)])
+        plan = self.backend.plan(job(script=script), ResolvedReferences(script=script))
+        handle = Handle(
+            token=Token(token), namespace="lab", name="align", folder=self.backend.places(plan).folder
+        )
+        answers = await self.backend.submit([Launch(handle=handle, plan=plan)])
         assert answers[token].native_id
         return handle
 
@@ -73,5 +78,5 @@ class Link:
         """The exit code and the output, once polls show the end."""
         while (seen := (await self.backend.observe([handle]))[handle.token]).stage is not Stage.ENDED:
             await asyncio.sleep(0.1)
-        logs = await self.backend.reader.logs(handle.folder, [handle.token], _STREAMS)
+        logs = await self.backend.files.logs(handle.folder, handle.token, _STREAMS)
         return seen.record.exit_code, logs["stdout"].data.decode()

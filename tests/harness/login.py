@@ -19,7 +19,7 @@ class Login:
     def sh(self, script, *, check=True):
         """The output of shell lines, run where the scheduler's commands can be found."""
         mark = secrets.token_hex(8)
-        done = asyncio.run(self._run(f"{self.setup}\necho {mark}\n{script}\n"))
+        done = asyncio.run(self.run("bash -l -s", f"{self.setup}\necho {mark}\n{script}\n".encode()))
         assert not check or done.exit_status == 0, f"{script}: {done.stdout}{done.stderr}"
         return done.stdout.decode(errors="replace").partition(f"{mark}\n")[2]
 
@@ -33,7 +33,7 @@ class Login:
     def exists(self, path):
         return self.sh(f"if [ -e {quote(path)} ]; then echo yes; fi") == "yes\n"
 
-    async def _run(self, script):
+    async def run(self, command, stdin):
         async with asyncssh.connect(
             self.ssh["host"],
             self.ssh.get("port", 22),
@@ -43,4 +43,4 @@ class Login:
             config=None,
             agent_path=None,
         ) as connection:
-            return await connection.run("bash -l -s", input=script.encode(), encoding=None)
+            return await connection.run(command, input=stdin, encoding=None)

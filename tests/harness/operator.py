@@ -28,9 +28,11 @@ class Operator:
     def __init__(self, kubeconfig, log):
         self.kubeconfig, self.log = kubeconfig, log
         self.process = None
+        self._is_plain = False
 
     def start(self, *options, program=PROGRAM, env=None, cwd=None, listen=True, until=LEADS):
         self.kill()
+        self._is_plain = (options, program, env, cwd, listen) == ((), PROGRAM, None, None, True)
         started = self.output().count(until)
         aws = {"AWS_EC2_METADATA_DISABLED": "true", "AWS_CA_BUNDLE": str(self.log.with_name(AWS_AUTHORITIES))}
         with self.log.open("ab") as log:
@@ -47,6 +49,11 @@ class Operator:
         eventually(lambda: self.output().count(until) > started or not self.running)
         assert self.output().count(until) > started, self.output()[-3000:]
 
+    def restore(self):
+        """Have it run as it does by default, whatever a test has done to it."""
+        if not (self.running and self._is_plain):
+            self.start()
+
     @property
     def port(self):
         sockets = psutil.Process(self.process.pid).net_connections()
@@ -59,6 +66,21 @@ class Operator:
         """The sum of the series whose line begins so."""
         lines = self.get("/metrics")[1].splitlines()
         return sum(float(line.rpartition(" ")[2]) for line in lines if line.startswith(name))
+
+    def await_polls(self, namespace, count):
+        """Return once the namespace's backend named site has been polled so often, well or in vain."""
+        labels = f'{{backend="site",backend_namespace="{namespace.name}"'
+        polls, last = 0, None
+
+        def enough():
+            nonlocal polls, last
+            names = ("jobferry_last_poll_age_seconds", "jobferry_scheduler_errors_total")
+            age, errors = (self.metric(name + labels) for name in names)
+            polls += last is not None and (age < last[0] or errors > last[1])
+            last = age, errors
+            return polls >= count
+
+        eventually(enough, what=lambda: f"{polls} polls", pause=0.3)
 
     @property
     def running(self):

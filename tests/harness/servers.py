@@ -5,7 +5,7 @@ import shutil
 
 from jobferry import sandbox
 from jobferry.sandbox import cache, conda, debian
-from jobferry.sandbox.control_plane import ControlPlane
+from jobferry.sandbox.control_plane import VERSION, ControlPlane
 from jobferry.sandbox.node import Node
 from tests.harness.cluster import Cluster
 from tests.harness.operator import PROGRAM, Operator
@@ -14,6 +14,10 @@ from tests.servers.swift import Swift
 
 
 class Servers(contextlib.ExitStack):
+    def __init__(self, kubernetes=VERSION):
+        super().__init__()
+        self.kubernetes = kubernetes
+
     def __enter__(self):
         self.directory = self.enter_context(sandbox.workspace())
         self._started = {}
@@ -21,7 +25,7 @@ class Servers(contextlib.ExitStack):
 
     def cluster(self, program=PROGRAM):
         def start():
-            cluster = Cluster(self.enter_context(ControlPlane(self.directory)))
+            cluster = Cluster(self.enter_context(ControlPlane(self.directory, self.kubernetes)))
             cluster.install_crds(program)
             return cluster
 

@@ -4,6 +4,8 @@ import re
 import tempfile
 from pathlib import Path
 
+import yaml
+
 from jobferry import crds
 from jobferry.sandbox import commands, conda
 
@@ -13,9 +15,18 @@ _HEAD = "# `make manifests` writes this file from the chart.\n"
 
 
 def helm(*arguments, env=None):
-    program = conda.install("helm", ["kubernetes-helm"]) / "helm"
+    program = conda.install("helm", ["kubernetes-helm 4.*"]) / "helm"
     with tempfile.TemporaryDirectory() as home:
         return commands.run([program, *arguments], {"HOME": home, **(env or {})})
+
+
+def write_chart(folder, documents):
+    """Makes the folder a chart that installs these objects as they are."""
+    (folder / "templates").mkdir(exist_ok=True)
+    (folder / "Chart.yaml").write_text("{apiVersion: v2, name: objects, version: 1.0.0}\n")
+    (folder / "objects.yaml").write_text(yaml.safe_dump_all(documents))
+    (folder / "templates/objects.yaml").write_text('{{ .Files.Get "objects.yaml" }}\n')
+    return folder
 
 
 def rendered(*values, namespace="jobferry-system"):

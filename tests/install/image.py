@@ -22,7 +22,7 @@ mount --bind /var/cache/libraries /etc/ld.so.cache
 
 
 def build(folder):
-    """The path of an archive."""
+    """Build the image, check that it has no sandbox, and return the path of its archive."""
     programs = debian.unpack("buildah", ["buildah", "runc"], folder / "buildah")
     policy = folder / "policy.json"
     policy.write_text(json.dumps({"default": [{"type": "insecureAcceptAnything"}]}))
@@ -41,12 +41,24 @@ def build(folder):
     buildah(
         "bud", trust, "--pull-never", "--isolation=chroot", "--from=localhost/base", f"--tag={NAME}", ROOT
     )
+    _check_no_sandbox(buildah, buildah("from", trust, "--pull-never", NAME))
     buildah("push", trust, "--quiet", NAME, f"docker-archive:{folder}/image.tar:{NAME}")
     return folder / "image.tar"
 
 
+def _check_no_sandbox(buildah, container):
+    root = Path(buildah("mount", container))
+    (package,) = {path.resolve() for path in root.glob("usr/local/lib/python3*/site-packages/jobferry")}
+    assert not (package / "sandbox").exists()
+    assert [path.name for name in ("*rattler*", "psutil*") for path in package.parent.glob(name)] == []
+    said = buildah("run", "--isolation=chroot", container, "sh", "-c", "jobferry sandbox 2>&1; echo $?")
+    assert said.startswith("jobferry: the container image has no sandbox."), said
+    assert said.splitlines()[1:] == ["1"]
+    buildah("rm", container)
+
+
 def _fill_base(root):
-    """Python, pip and a shell. pip finds its packages in a folder."""
+    """Put Python, pip, a shell and rm in the base. pip finds its packages in a folder."""
     python = conda.install("python", [f"python {sys.version_info[0]}.{sys.version_info[1]}.*", "pip"]).parent
     unneeded = shutil.ignore_patterns("include", "share", "conda-meta", "*.a", "pip3*")
     shutil.copytree(
@@ -55,7 +67,7 @@ def _fill_base(root):
     (root / "usr/local/bin/pip").unlink()
     (root / "usr/local/bin/pip").write_text('#!/bin/sh\nexec python -m pip "$@"\n')
     (root / "usr/local/bin/pip").chmod(0o755)
-    files = with_libraries(Path("/bin/sh"), {})
+    files = with_libraries(Path("/bin/sh"), {}) | with_libraries(Path("/bin/rm"), {})
     libc = files["lib/libc.so.6"].parent
     for name, path in (files | {f"lib/{name}": libc / name for name in _GLIBC}).items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)

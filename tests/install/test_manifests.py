@@ -28,7 +28,9 @@ def needed(*tables):
 
 
 def test_the_generated_files_are_current():
-    assert [path for path, text in generated().items() if path.read_text() != text] == [], "make manifests"
+    assert [path for path, text in generated().items() if path.read_text() != text] == [], (
+        "run make generated"
+    )
 
 
 def test_the_chart_and_the_kustomizations_agree(cluster):
@@ -60,13 +62,23 @@ def test_an_operator_for_some_namespaces_has_rights_in_no_other():
     bound = {
         one["metadata"].get("namespace"): roles[one["roleRef"]["name"]]
         for one in objects
-        if one["kind"].endswith("Binding") and one["subjects"][0]["kind"] == "ServiceAccount"
+        if one["kind"].endswith("Binding") and any(who["kind"] == "ServiceAccount" for who in one["subjects"])
     }
     assert bound == {
         **dict.fromkeys("ab", needed(rights.NAMESPACED)),
         "jobferry-system": needed(rights.LEASE) | {("", "secrets", "get")},
         None: needed(rights.CLUSTER, rights.CAPACITY),
     }
+
+
+def test_no_manifest_fixes_a_user_or_a_group(cluster):
+    """OpenShift takes only the ids of a namespace's own range."""
+    folders = ("manifests", "manifests/single-namespace")
+    for text in (rendered(), *(cluster.kubectl("kustomize", str(ROOT / folder)) for folder in folders)):
+        pod = by_name(text)["Deployment", "jobferry"]["spec"]["template"]["spec"]
+        named = {*pod["securityContext"], *pod["containers"][0]["securityContext"]}
+        assert not named & {"runAsUser", "runAsGroup", "fsGroup", "supplementalGroups"}
+        assert pod["securityContext"]["runAsNonRoot"]
 
 
 def test_the_chart_lints_and_has_the_projects_version():
@@ -82,6 +94,7 @@ def test_the_chart_lints_and_has_the_projects_version():
         ("replicas=two", "replicas"),
         ("replica=2", "replica"),
         ("image.repository=localhost/jobferry:0.2.0", "repository"),
+        ("port=443", "port"),
         ("logFormat=xml", "logFormat"),
         ("resources.limits.memory=1GB", "memory"),
         ("namespaces={My Lab}", "namespaces"),
@@ -91,3 +104,8 @@ def test_the_chart_lints_and_has_the_projects_version():
 def test_a_bad_value_is_refused_by_the_schema(values, named):
     done = helm("template", CHART, "--kube-version=1.34.0", f"--set={values}")
     assert (done.returncode, "schema" in done.stderr, named in done.stderr) == (1, True, True), done.stderr
+
+
+def test_kustomize_installs_every_crd():
+    listed = yaml.safe_load((ROOT / "crds/Kustomization").read_text())["resources"]
+    assert sorted(listed) == sorted(path.name for path in (ROOT / "crds").glob("*.yaml"))

@@ -11,6 +11,7 @@ import yaml
 
 from jobferry.sandbox import commands, debian, ports
 from jobferry.sandbox.part import Part
+from tests.harness.cluster import manifest
 from tests.harness.operator import fetch
 from tests.harness.waiting import eventually
 from tests.install.chart import CHART
@@ -68,7 +69,7 @@ def test_every_query_is_valid_and_names_series_that_exist(servers, namespace, op
     queries += [rule["expr"] for rule in RULES["groups"][0]["rules"]]
     slurm.backend(namespace, "measured")
     job = slurm.job(namespace, "private-name", backend="measured", script="exit 3")
-    status = job.shows(reason="Error")
+    job.shows(reason="Error")
 
     with Prometheus(servers.directory, programs, f"127.0.0.1:{operator.port}") as prometheus:
         eventually(lambda: prometheus.query("jobferry_leader == 1"))
@@ -99,8 +100,22 @@ def test_every_query_is_valid_and_names_series_that_exist(servers, namespace, op
     namespace.clear()
     eventually(lambda: namespace.name not in operator.get("/metrics")[1])
 
-    # kube-state-metrics is in no package source, so only its paths are checked.
+
+def test_kube_state_metrics_finds_each_path_or_keeps_quiet_about_it(namespace):
+    """It is in no package source. By its source, a metric's missing path is logged at `errorLogV`."""
+
+    def has(body, path):
+        return not path or (path[0] in body and has(body[path[0]], path[1:]))
+
     (described,) = yaml.safe_load((FILES / "kube-state-metrics.yaml").read_text())["spec"]["resources"]
-    fields = re.findall(r'\["status", "(\w+)"\]', json.dumps(described))
-    assert len(fields) > len(described["metrics"])
-    assert set(fields) <= status.keys()
+    namespace.backend({"type": "simulated", "simulated": {"queueTime": "1s", "runTime": "1s"}})
+    job = namespace.job({"backend": "site", "command": ["true"]})
+    job.result()
+    text = json.dumps(manifest("BatchJob", "new", {"command": ["true"]}))
+    new = json.loads(namespace.kubectl("create", "--dry-run=server", "-o", "json", "-f", "-", stdin=text))
+    finished = job.get()
+    for metric in described["metrics"]:
+        (source,) = (value for key, value in metric["each"].items() if key != "type")
+        path, labels = source.get("path", []), source.get("labelsFromPath", {})
+        assert all(has(finished, path + more) for more in [[], *labels.values()]), metric
+        assert has(new, path) or metric.get("errorLogV", 0) > 0, metric

@@ -1,6 +1,7 @@
 """The shipped manifests on a cluster of their own, with the image built from the Dockerfile."""
 
 import json
+import shlex
 
 import pytest
 
@@ -13,6 +14,7 @@ from tests.harness.servers import Servers
 from tests.harness.waiting import eventually
 from tests.install import image
 from tests.install.chart import CHART, ROOT, helm
+from tests.servers.admission import FIRST_USER, admitting, assign_users
 from tests.targets.pod import PodTarget
 
 pytestmark = [pytest.mark.xdist_group("install"), pytest.mark.servers]
@@ -61,6 +63,10 @@ def test_install_use_and_uninstall(bare, slurm, tmp_path):
 
     # The Service leads to either replica.
     editor, viewer = with_role(namespace, "edit", tmp_path), with_role(namespace, "view", tmp_path)
+    bare.kubectl(*shlex.split(editor.refusal("logs", "batch").partition("run: kubectl ")[2]))
+    proxy = "/api/v1/namespaces/jobferry-system/services/jobferry:http/proxy"
+    assert bare.kubectl("get", "--raw", f"{proxy}/healthz") == "ok\n"
+    assert "Forbidden" in bare.control_plane.run("get", "--raw", f"{proxy}/metrics").stderr
     assert {editor("logs", "batch").stdout for _ in range(2)} == {"on Slurm\n"}
     assert 'cannot create resource "jobaccesses"' in viewer.refusal("logs", "batch")
     viewer("wait", "batch", code=3)
@@ -88,20 +94,32 @@ def test_install_use_and_uninstall(bare, slurm, tmp_path):
     slurm.cancel(status)
 
 
-def test_the_chart_installs_on_its_defaults_and_for_one_namespace(bare, slurm):
+def test_the_chart_installs_on_its_defaults_and_for_one_namespace(bare, slurm, tmp_path):
+    """With a user id from a range, as on OpenShift, and on the port that private clusters leave open."""
+
     def run(*arguments):
         done = helm(*arguments, f"--namespace={namespace.name}", env=bare.control_plane.env)
         assert done.returncode == 0, done.stderr
 
     namespace = bare.namespace()
-    run("install", "ferry", CHART)
-    run("upgrade", "ferry", CHART, "--set=singleNamespace=true,replicas=1")
-    namespace.kubectl("rollout", "status", "deployment/ferry", "--timeout=300s")
+    with admitting(namespace, assign_users):
+        run("install", "ferry", CHART)
+        readers = f"--set=proxyGroups={{system:serviceaccounts:{namespace.name}}}"
+        run("upgrade", "ferry", CHART, "--set=singleNamespace=true,replicas=1,port=10250", readers)
+        namespace.kubectl("rollout", "status", "deployment/ferry", "--timeout=300s")
+
+        def only_pod():
+            found = bare.core.list_namespaced_pod(namespace.name).items
+            return len(found) == 1 and found[0]
+
+        (container,) = eventually(only_pod).spec.containers
+    assert (container.security_context.run_as_user, container.ports[0].container_port) == (FIRST_USER, 10250)
     slurm_backend(slurm, namespace)
     jobs = (
-        slurm.job(namespace, command=["true"]),
+        slurm.job(namespace, command=["echo", "hello"]),
         namespace.job({**PodTarget.job_fields, "command": ["true"]}),
     )
     assert {job.outcome() for job in jobs} == {("Completed", 0)}
+    assert Cli.of_account(namespace, tmp_path)("logs", jobs[0].name).stdout == "hello\n"
     run("uninstall", "ferry")
     assert {job.status["phase"] for job in jobs} == {"Succeeded"}

@@ -10,14 +10,14 @@ import zlib
 from jobferry.api import indexes
 from jobferry.api.schema import MAX_TEXT
 from jobferry.api.status import JobStatus
-from jobferry.backends.planning import make_plan
-from jobferry.backends.registry import ABILITIES
-from jobferry.controller import last_words
-from jobferry.controller.references import References
-from jobferry.controller.rows import Tables
+from jobferry.backends.registry import CAPABILITIES
+from jobferry.controller.job.references import References
+from jobferry.controller.job.rows import ArrayRows
+from jobferry.dispatch import log_tail
 from jobferry.errors import BackendError, Refusal
-from jobferry.remote.shell import Shell
-from jobferry.remote.transport import LocalTransport
+from jobferry.plan.builder import make_plan
+from jobferry.transport.base import LocalTransport
+from jobferry.transport.shell import Shell
 from tests.unit.builders import PLACE, backend_spec, job
 
 MEMORY, CPU_SECONDS = 320 * 2**20, 30
@@ -31,7 +31,8 @@ class Api:
     """Answers for any name with the same ConfigMap."""
 
     def __init__(self, data):
-        self._body = {"binaryData": {key: base64.b64encode(value).decode() for key, value in data.items()}}
+        encoded = {key: base64.b64encode(value).decode() for key, value in data.items()}
+        self._body = {"metadata": {"resourceVersion": "1"}, "binaryData": encoded}
 
     async def get(self, path):
         return self._body
@@ -42,8 +43,8 @@ async def planned(value=b"", **spec):
     if "scriptFrom" in spec:
         asked = asked.but(spec=asked.spec.but(command=[]))
     references = References(api, asked, set())
-    table = await Tables(api).of(asked, references)
-    make_plan(asked, backend_spec(), ABILITIES["slurm"], await references.material("site"))
+    table = await ArrayRows(api).of(asked, references)
+    make_plan(asked, backend_spec(), CAPABILITIES["slurm"], await references.resolved("site"))
     return f"taken, with {table.count} tasks" if table.count else "taken"
 
 
@@ -65,7 +66,7 @@ async def replaced_rows(piece, count):
     api = Api({"rows.json.zlib": packed, "key": b"a\n1\n"})
     array = {"total": 1, "remaining": indexes.pack(1), "rows": "digest", "placement": PLACE.to_json()}
     asked = job(**SHEET).but(status=JobStatus.model_validate({"array": array}))
-    await Tables(api).of(asked, References(api, asked, set()))
+    await ArrayRows(api).of(asked, References(api, asked, set()))
 
 
 async def reply(command):
@@ -73,7 +74,7 @@ async def reply(command):
 
 
 async def masked(masks):
-    return last_words.tail(["a" * 2**14], masks)[:3]
+    return log_tail.tail(["a" * 2**14], masks)[:3]
 
 
 # By name: what is tried, and words of the answer.

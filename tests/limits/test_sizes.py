@@ -1,4 +1,4 @@
-"""What is within docs/limits.md is taken, and what is past it is refused, under a cap on memory and CPU."""
+"""Sizes within docs/reference/limits.md are taken, and larger ones refused, under a cap on memory and CPU."""
 
 import json
 import subprocess

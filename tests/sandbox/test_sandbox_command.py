@@ -10,12 +10,13 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import pytest
 import yaml
 
-from jobferry.sandbox import SandboxError, stack
+from jobferry.sandbox import SandboxError, Unavailable, stack
 
 SANDBOX = [sys.executable, "-m", "jobferry", "sandbox"]
 
@@ -103,6 +104,7 @@ def alive(process):
 
 
 @pytest.mark.servers
+@pytest.mark.full
 def test_a_command_gets_the_cluster_and_its_end_leaves_nothing():
     script = """
         echo "$KUBECONFIG"
@@ -126,6 +128,7 @@ def test_a_command_gets_the_cluster_and_its_end_leaves_nothing():
 
 
 @pytest.mark.servers
+@pytest.mark.full
 def test_kill_9_leaves_nothing():
     with started() as process:
         exports = process.stdout.readline() + process.stdout.readline()
@@ -141,6 +144,7 @@ def test_kill_9_leaves_nothing():
 
 
 @pytest.mark.servers
+@pytest.mark.full
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_during_the_start_leaves_nothing(number):
     with started() as process:
@@ -158,15 +162,17 @@ def test_a_signal_during_the_start_leaves_nothing(number):
 
 
 @pytest.mark.servers
+@pytest.mark.full
 def test_a_shell_backend_stands_in_for_slurm_and_its_jobs_end_with_the_sandbox(monkeypatch):
-    def absent(*_, **__):
-        raise SandboxError("it needs apt-get")
-
-    monkeypatch.setattr(stack, "Slurm", absent)
-    monkeypatch.setattr(stack, "Node", absent)
+    monkeypatch.setattr(stack, "Slurm", mock.Mock(side_effect=SandboxError("munged ended")))
+    monkeypatch.setattr(stack, "Node", mock.Mock(side_effect=Unavailable("it needs root")))
     said, before = [], set(psutil.Process().children(recursive=True))
     with stack.running(accounting=False, say=said.append) as running:
-        assert running.parts == ["shell"]
+        assert running.env == {
+            "JOBFERRY_SANDBOX_PARTS": "shell",
+            "JOBFERRY_SANDBOX_FAILED": "Slurm (munged ended)",
+            "JOBFERRY_SANDBOX_UNAVAILABLE": "pods (it needs root)",
+        }
         start_sleepers(running.control_plane.kubeconfig, running.parts)
         own = [
             process
@@ -174,7 +180,7 @@ def test_a_shell_backend_stands_in_for_slurm_and_its_jobs_end_with_the_sandbox(m
             if str(running.control_plane.sandbox_directory) in command_line(process)
         ]
         assert any(command_line(process).endswith("/job.sh") for process in own)
-    assert "Leaving out Slurm: it needs apt-get" in said
+    assert "Leaving out Slurm: munged ended" in said
     assert not any(map(alive, own))
 
 

@@ -1,4 +1,4 @@
-"""The sandbox's Slurm has what docs/sandbox.md says it has."""
+"""The sandbox's Slurm has what docs/guides/sandbox.md says it has."""
 
 import time
 
@@ -7,16 +7,13 @@ import pytest
 from jobferry import sandbox
 from jobferry.sandbox.slurm import Slurm
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.xdist_group("sandbox-slurm")]
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    try:
-        with sandbox.workspace() as directory, Slurm(directory) as slurm:
-            yield slurm
-    except sandbox.Unavailable as error:
-        pytest.skip(f"Slurm: {error.reason}")
+    with sandbox.workspace() as directory, Slurm(directory) as slurm:
+        yield slurm
 
 
 def run_job(cluster, script, *options):
@@ -42,7 +39,6 @@ def test_a_job_spans_both_nodes(cluster):
 
 
 def test_memory_is_limited(cluster):
-    if not cluster.enforces_memory:
-        pytest.skip(f"memory limits: {cluster.why_no_limits}")
+    assert cluster.enforces_memory, cluster.why_no_limits
     state, _ = run_job(cluster, "dd if=/dev/zero of=/dev/null bs=200M count=1", "--mem=30M")
     assert state == "OUT_OF_MEMORY"

@@ -14,8 +14,9 @@ from jobferry.sandbox.account import Account
 from jobferry.sandbox.certificates import Authority
 from jobferry.sandbox.directories import make_directory, write_file
 from jobferry.sandbox.part import Part
+from tests.servers import releases
 
-PACKAGES = ("nordugrid-arc-arex", "nordugrid-arc-plugins-needed", "openssl")
+PACKAGES = ("nordugrid-arc-arex", "nordugrid-arc-plugins-needed")
 LOOPBACK = [x509.IPAddress(ipaddress.ip_address(ports.LOOPBACK))]
 
 _CONF = """\
@@ -94,18 +95,28 @@ done
 touch looked
 exec /usr/share/arc/CEinfo.real.pl "$@"
 """
+# Its scripts start Python a dozen times for each job, only to read a configuration that never changes.
+_PARSER = """\
+#!/bin/sh
+case " $* " in *' --load '*) ;; *) exec "$0.real" "$@" ;; esac
+answer={here}/tmp/answer-$(echo "$*" | md5sum | cut -c 1-32)
+[ ! -e "$answer" ] || exec cat "$answer"
+"$0.real" "$@" >"$answer.$$" || {{ code=$?; cat "$answer.$$"; exit $code; }}
+mv "$answer.$$" "$answer" && cat "$answer"
+"""
 
 
 class Arex(Part):
-    def __init__(self, directory):
+    def __init__(self, directory, version=None):
         super().__init__(directory, "arc")
+        self._release = releases.ARC[version or next(iter(releases.ARC))]
 
     def _start(self):
         here, self.account = self.directory, Account(self.sandbox_directory)
-        programs = debian.unpack("arc", PACKAGES, here / "programs")
+        programs = self._unpack()
         self.port = self._reserve_port()
         self.url = f"https://{ports.LOOPBACK}:{self.port}/arex"
-        self._issue_certificates(programs)
+        self._issue_certificates(debian.unpack("openssl", ["openssl"], here / "openssl"))
         plugins = ("mcctcp", "mcctls", "mcchttp", "arex", "arcshc", "arcshclegacy")
         values = {"here": here, "port": self.port, "user": self.account.user}
         values["plugins"] = "".join(f"<Plugins><Name>{name}</Name></Plugins>" for name in plugins)
@@ -114,6 +125,9 @@ class Arex(Part):
         provider = programs.root / "usr/share/arc/CEinfo.pl"
         provider.rename(provider.with_name("CEinfo.real.pl"))
         write_file(provider, _INFO.format(**values), 0o755)
+        parser = programs.root / "usr/lib/arc/arcconfig-parser"
+        parser.rename(f"{parser}.real")
+        write_file(parser, _PARSER.format(**values), 0o755)
         for name in ("control", "session", "tmp"):
             make_directory(here / name)
         owned = [here, *(path for path in here.iterdir() if path != programs.root)]
@@ -129,7 +143,11 @@ class Arex(Part):
             "ARC_LOCATION": "/usr",
             "ARC_CONFIG": f"{here}/arc.conf",
         }
-        env |= {"X509_CERT_DIR": f"{here}/trusted", "LD_LIBRARY_PATH": programs.env["LD_LIBRARY_PATH"]}
+        # Each of its scripts starts Python several times, which would otherwise compile its library anew.
+        env["PYTHONPYCACHEPREFIX"] = f"{here}/tmp/python"
+        env["X509_CERT_DIR"] = f"{here}/trusted"
+        if self._release == debian.host_release():
+            env["LD_LIBRARY_PATH"] = programs.env["LD_LIBRARY_PATH"]
         parser = [
             "/usr/lib/arc/arcconfig-parser",
             "--config",
@@ -140,6 +158,13 @@ class Arex(Part):
         commands.output([*inside, *parser, "--save"], {"PATH": commands.SYSTEM_PATH, **env})
         server = [*inside, "/usr/sbin/arched", "-f", "-c", here / "server.xml"]
         self.daemon = self._start_daemon("arched", server, env=env, ready=self._answers)
+
+    def _unpack(self):
+        if self._release == debian.host_release():
+            return debian.unpack("arc", PACKAGES, self.directory / "programs")
+        return debian.unpack_release(
+            "arc", self._release, PACKAGES, self.directory / "programs", dependencies=".*"
+        )
 
     def _issue_certificates(self, programs):
         self.authority = Authority(self.directory)
@@ -163,6 +188,11 @@ class Arex(Part):
         connection.request(method, f"/arex/rest/1.0/{path}", body and json.dumps(body), headers)
         with connection.getresponse() as answer:
             return answer.status, answer.read().decode()
+
+    @staticmethod
+    def first(answer):
+        """The first job of an answer. ARC 6 puts a lone one in no list."""
+        return answer["job"][0] if isinstance(answer["job"], list) else answer["job"]
 
     def _answers(self):
         with contextlib.suppress(OSError, http.client.HTTPException):

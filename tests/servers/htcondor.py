@@ -7,9 +7,10 @@ from jobferry.sandbox import commands, ports
 from jobferry.sandbox.account import Account
 from jobferry.sandbox.directories import make_directory, write_file
 from jobferry.sandbox.part import Part
-from tests.servers import htcondor_programs
+from tests.servers import releases
 
 CPUS = 16
+_OWN = ("usr/*bin/condor*", "usr/libexec/condor/*", "usr/lib/**/libcondor*.so*", "usr/lib/**/libclassad.so*")
 
 CONF = """\
 RELEASE_DIR = {prefix}
@@ -80,8 +81,9 @@ use POLICY : Hold_If_Memory_Exceeded
 class Pool(Part):
     """`env` is what a client needs. stop() and start() concern the schedd alone: its jobs go on."""
 
-    def __init__(self, directory):
+    def __init__(self, directory, version=None):
         super().__init__(directory, "htcondor")
+        self._release = releases.HTCONDOR[version or next(iter(releases.HTCONDOR))]
 
     def run(self, *argv):
         """Run a command as the pool's owner. A failure is returned, not raised."""
@@ -113,7 +115,7 @@ class Pool(Part):
 
     def _start(self):
         self.account = account = Account(self.sandbox_directory)
-        prefix = htcondor_programs.unpack(self.directory)
+        prefix = releases.unpack("condor", self._release, ["condor"], self.directory, own=_OWN).root / "usr"
         state = self.directory / "state"
         for name in ("", "log", "spool", "execute", "lock"):
             os.chown(make_directory(state / name), account.uid, account.gid)

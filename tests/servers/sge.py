@@ -1,20 +1,15 @@
 """A one-node Grid Engine cell. Its daemons bind every address, so it has a network namespace of its own."""
 
-import os
 import re
 import socket
-import sys
-from pathlib import Path
 
 from jobferry.sandbox import commands, debian
 from jobferry.sandbox.account import HOSTNAME, Account
 from jobferry.sandbox.directories import make_directory, write_file
-from jobferry.sandbox.errors import SandboxError, Unavailable
-from jobferry.sandbox.part import Part
-from jobferry.sandbox.sshd import Sshd
+from jobferry.sandbox.errors import SandboxError
+from tests.servers.namespace import Isolated
 
 PACKAGES = ("gridengine-master", "gridengine-exec", "gridengine-client")
-NETWORK = Path(__file__).with_name("network.py")
 SLOTS, GPUS = 64, 2
 # Debian hands out none of these group ids.
 GROUP_RANGES = range(65000, 65500, 100)
@@ -62,7 +57,7 @@ QUEUE = {
 }
 
 
-class Cell(Part):
+class Cell(Isolated):
     """`env` is what a client needs, and `inside` starts its command line."""
 
     def __init__(self, directory):
@@ -81,8 +76,6 @@ class Cell(Part):
         self.admin("qconf", "-Mconf", write_file(self.directory / "global", text))
 
     def _start(self):
-        if os.geteuid() != 0:
-            raise Unavailable("Grid Engine needs root, for its network namespace")
         self.account = Account(self.sandbox_directory)
         self._make_network()
         self._install()
@@ -100,12 +93,6 @@ class Cell(Part):
         self._load("-Ap", PARALLEL_ENVIRONMENT)
         self._load("-Aq", _with(self.admin("qconf", "-sq"), QUEUE))
         self._start_daemon("execd", self._command(["sge_execd"]), env=env, ready=self._queue_is_open)
-
-    def _make_network(self):
-        pid = self.directory / "network.pid"
-        argv = ["unshare", "--net", sys.executable, "-P", NETWORK, "hold", pid]
-        self._start_daemon("network", argv, ready=lambda: pid.exists() and pid.read_text().endswith("\n"))
-        self.inside = ["nsenter", f"--net=/proc/{int(pid.read_text())}/ns/net"]
 
     def _install(self):
         programs = debian.unpack("gridengine", PACKAGES, self.directory / "programs")
@@ -166,18 +153,6 @@ class Cell(Part):
 
     def _command(self, argv):
         return [*self.inside, *self.account.visible_to(argv)]
-
-
-class LoginNode(Sshd):
-    """Listens on the host's loopback, and serves each connection from inside the cell's network."""
-
-    def __init__(self, cell):
-        super().__init__(cell.sandbox_directory, env=cell.env)
-        self._inside = cell.inside
-
-    def _start_daemon(self, name, argv, **options):
-        serve = [sys.executable, "-P", NETWORK, "serve", self.host, self.port]
-        return super()._start_daemon(name, [*serve, *self._inside, *argv, "-i"], **options)
 
 
 def _search_for_libraries(program):

@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import Path
 from shlex import quote
 
 import asyncssh
@@ -22,13 +23,25 @@ def new_key():
     return asyncssh.generate_private_key("ssh-ed25519")
 
 
+def path_without_slurm(directory):
+    """A PATH with this machine's programs, except Slurm's, which it may have installed."""
+    folder = unused_directory(directory, "no-slurm")
+    slurm = ("sacct", "salloc", "sbatch", "scancel", "scontrol", "sinfo", "squeue", "srun")
+    for program in {
+        path.name: path for name in ("/bin", "/usr/bin") for path in Path(name).iterdir()
+    }.values():
+        if program.name not in slurm:
+            (folder / program.name).symlink_to(program)
+    return folder
+
+
 class _Account(Account):
     def __init__(self, directory, shell, mounts, libraries):
         super().__init__(directory)
         if mounts and os.geteuid() != 0:
             raise Unavailable("it needs root, for a mount namespace")
         self._mounts, self._libraries = mounts, libraries
-        passwd = directory / "account/passwd"
+        passwd = self.etc / "passwd"
         entry = f"{self.user}:{_HASH}:{self.uid}:{self.gid}::{self.home}:{shell}"
         passwd.write_text(re.sub(f"(?m)^{self.user}:.*", lambda _: entry, passwd.read_text()))
 

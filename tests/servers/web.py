@@ -14,6 +14,8 @@ class Handler(BaseHTTPRequestHandler):
         content = self.server.files.get(self._name())
         self._answer(404 if content is None else 200, content or b"")
 
+    do_HEAD = do_GET
+
     def do_PUT(self):
         content = self.rfile.read(int(self.headers["Content-Length"]))
         if not self.server.faults[self._name()]:
@@ -33,7 +35,8 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(content)))
         self.send_header("Connection", "close")
         self.end_headers()
-        self.wfile.write(content[:-1] if fault == "cut" else content)
+        if self.command != "HEAD":
+            self.wfile.write(content[:-1] if fault == "cut" else content)
 
 
 @contextlib.contextmanager

@@ -67,16 +67,21 @@ def test_hints_polls_submissions_and_reads_share_the_sessions_of_one_connection(
 
     async def together():
         await link.backend.inspect()
-        # With two, it depends on how soon sshd frees the first session.
-        assert await link.transport.can_idle() == (limit > 1) or limit == 2
         return (await asyncio.gather(watch(), *map(one, range(4))))[1:]
 
     assert link.run(together()) == [(number, f"{number}\n") for number in range(4)]
     assert node.connections == 1
 
 
+@pytest.mark.parametrize(("limit", "plentiful"), [(1, False), (10, True)])
+def test_a_session_is_spent_on_waiting_only_where_there_are_plenty(login_node, limit, plentiful):
+    node = login_node(f"MaxSessions {limit}")
+    link = Link(node.ssh(), {"key": node.secret})
+    assert link.run(link.transport.can_idle()) is plentiful
+
+
 def test_the_only_session_is_neither_spent_on_waiting_nor_lost_with_a_reader(login_node, monkeypatch):
-    monkeypatch.setattr("jobferry.remote.site._LOOKS_PER_SESSION", 1000)
+    monkeypatch.setattr("jobferry.jobscript.site._LOOKS_PER_SESSION", 1000)
     node = login_node("MaxSessions 1")
     link = Link(node.ssh(), {"key": node.secret})
 

@@ -8,9 +8,9 @@ import asyncssh
 import pytest
 
 from jobferry.errors import BackendError
-from jobferry.remote import ssh
-from jobferry.remote.prompts import wants_one_time_password, wants_password
 from jobferry.sandbox.directories import unused_directory, write_file
+from jobferry.transport import ssh
+from jobferry.transport.prompts import wants_one_time_password, wants_password
 from tests.harness.link import Link
 from tests.harness.waiting import eventually
 from tests.servers.sites import PASSWORD, new_key
@@ -164,7 +164,7 @@ def test_a_wrong_key_is_tried_three_times_in_the_first_hour_however_many_ask(log
         errors = []
         for clock.now in range(0, 3600, 30):
             errors += await asyncio.gather(*(link.sh("true") for _ in range(20)), return_exceptions=True)
-        return {error.trouble if isinstance(error, BackendError) else error for error in errors}
+        return {error.reason if isinstance(error, BackendError) else error for error in errors}
 
     assert link.run(an_hour()) == {"AuthenticationFailed"}
     assert (node.count("Failed publickey"), node.connections) == (3, 3)

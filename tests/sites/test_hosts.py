@@ -8,10 +8,10 @@ import socket
 import pytest
 
 from jobferry.errors import BackendError
-from jobferry.remote import ssh
-from jobferry.remote.allowed_hosts import AllowedHosts
 from jobferry.sandbox import ports
 from jobferry.sandbox.directories import unused_directory, write_file
+from jobferry.transport import ssh
+from jobferry.transport.allowed_hosts import AllowedHosts
 from tests.harness.link import Link
 from tests.servers.sites import PASSWORD, LoginNode, new_key
 
@@ -82,7 +82,7 @@ def test_a_hop_that_may_not_forward_is_told_from_a_host_that_is_down(nodes, logi
 
 
 def test_a_host_that_opens_no_session_is_said_to(nodes, monkeypatch):
-    monkeypatch.setattr("jobferry.remote.sessions._PAUSES", (0, 0))
+    monkeypatch.setattr("jobferry.transport.sessions._PAUSES", (0, 0))
     assert Link(nodes[0].ssh(), {"key": {"password": PASSWORD}}).failure()[0] == "SessionRefused"
 
 
@@ -94,7 +94,7 @@ def test_reconnecting_after_an_outage_is_no_storm(nodes, login_node, monkeypatch
 
     async def crowd():
         answers = await asyncio.gather(*(link.sh("echo up") for _ in range(30)), return_exceptions=True)
-        return {answer.trouble if isinstance(answer, BackendError) else answer for answer in answers}
+        return {answer.reason if isinstance(answer, BackendError) else answer for answer in answers}
 
     async def outage():
         await link.sh("true")

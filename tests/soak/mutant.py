@@ -2,9 +2,9 @@
 
 from jobferry.api.status import Reason
 from jobferry.cli.main import main
+from jobferry.jobscript import job_files
 from jobferry.lifecycle import follow
 from jobferry.lifecycle.outcome import Outcome, conclude
-from jobferry.remote import job_files
 
 _CLAIM = "! jf_take_claim ||"
 

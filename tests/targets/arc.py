@@ -9,12 +9,13 @@ class ArcTarget(ServiceTarget):
     type = "arc"
     submission, admission, listing = "action=new", "PUT .*/gate", "action=status"
     held = {"nativeArgs": ['(starttime="20990101000000Z")']}
+    row_change = rb'"state": ?("\w+")', rb'"state": {"name": \1}'
     refused = ({"queue": "nowhere"}, "Requested queue nowhere is not allowed")
 
     @classmethod
     @contextlib.contextmanager
-    def start(cls, servers):
-        with Arex(servers.directory) as arex:
+    def start(cls, servers, version=None):
+        with Arex(servers.directory, version) as arex:
             target = cls()
             target.servers, target.arex, target.scheduler = servers, arex, arex.daemon
             yield target
@@ -48,9 +49,8 @@ class ArcTarget(ServiceTarget):
         return list((self.arex.directory / "session").glob(f"{folder.replace('SESSION', '*')}/{pattern}"))
 
     def act(self, action, native_id):
-        return json.loads(self.arex.ask("POST", f"jobs?action={action}", {"job": [{"id": native_id}]})[1])[
-            "job"
-        ]
+        _, text = self.arex.ask("POST", f"jobs?action={action}", {"job": [{"id": native_id}]})
+        return self.arex.first(json.loads(text))
 
     def is_live(self, job_status):
         return self.act("status", job_status["nativeId"])["state"] not in (

@@ -8,6 +8,10 @@ from tests.harness.login import Login
 from tests.targets.rig import Shims, SiteRig
 
 
+def waiting_for(path):
+    return f"until [ -e {quote(str(path))} ]; do sleep 0.2; done"
+
+
 class Target:
     type = None
     job_fields = {}
@@ -44,6 +48,10 @@ class Target:
         ).items
         return [line.split("\t") for one in maps for line in one.data.values()]
 
+    def gate(self):
+        """A shell line at which a job waits, and the function that lets it go on."""
+        raise NotImplementedError
+
     def is_live(self, job_status):
         """Whether the scheduler still has the job queued or running."""
         raise NotImplementedError
@@ -68,6 +76,8 @@ class SiteTarget(Target):
     submit_command = None
     listing = None
     """A pattern for the command line that begins each poll."""
+    row_change = None
+    """A script for `sed -E` that changes the form of each job's row in the listing and in accounting."""
     commands = ()
     """All of the scheduler's commands that the driver calls."""
     scheduler = None
@@ -112,6 +122,10 @@ class SiteTarget(Target):
         path = f"{self.home}/.jobferry-tests/{secrets.token_hex(4)}"
         self.login.sh(f"mkdir -p {quote(path)}")
         return path
+
+    def gate(self):
+        path = f"{self.folder()}/gate"
+        return waiting_for(path), lambda: self.login.sh(f"touch {quote(path)}")
 
     def shims(self):
         return Shims(self)

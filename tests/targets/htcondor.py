@@ -10,14 +10,15 @@ class HTCondorTarget(SiteTarget):
     type = "htcondor"
     submit_command = "condor_submit"
     listing = "^condor_q"
+    row_change = r's/"JobStatus"/"Status"/'
     held = {"nativeArgs": ["hold = true"]}
     refused = ({"nativeArgs": ["rank = 1 +"]}, "Parse error in expression")
     commands = ("condor_submit", "condor_q", "condor_history", "condor_rm", "condor_status", "condor_version")
 
     @classmethod
     @contextlib.contextmanager
-    def start(cls, servers):
-        with Pool(servers.directory) as pool, Sshd(servers.directory, env=pool.env) as sshd:
+    def start(cls, servers, version=None):
+        with Pool(servers.directory, version) as pool, Sshd(servers.directory, env=pool.env) as sshd:
             target = cls(Login.of(sshd))
             target.scheduler = pool
             yield target

@@ -9,6 +9,7 @@ class LsfTarget(SiteTarget):
     type = "lsf"
     submit_command = "bsub"
     listing = "^bjobs"
+    row_change = r's/"STAT"/"STATE"/; s/Status </State </'
     held = {"nativeArgs": ["-H"]}
     refused = ({"queue": "nowhere"}, "No such queue")
     commands = ("bsub", "bjobs", "bhist", "bacct", "bkill", "bhosts", "bparams", "lsid")

@@ -9,6 +9,7 @@ from tests.targets.base import SiteTarget
 class PbsFamilyTarget(SiteTarget):
     submit_command = "qsub"
     listing = "^qstat -f .*-u"
+    row_change = r"s/job_state =/status =/"
     held = {"nativeArgs": ["-h"]}
     refused = ({"queue": "nowhere"}, "Unknown queue")
     fake = None

@@ -1,7 +1,6 @@
 import contextlib
 import itertools
 import re
-import time
 
 from jobferry.sandbox.node import IMAGE
 from tests.harness import crash
@@ -26,6 +25,10 @@ class PodTarget(Target):
 
     def rig(self, namespace, operator, **spec):
         return PodRig(self, namespace, operator, **spec)
+
+    def gate(self):
+        """A pod shares no folder with the tests, so it does not wait."""
+        return "true", lambda: None
 
     def pods(self, job_status):
         selector = f"jobferry.dev/token={job_status['attempt']['token']}"
@@ -85,12 +88,12 @@ class PodRig:
         return len(self._target.cluster.core.list_namespaced_pod(self._namespace.name).items)
 
     def calls_per_poll(self):
-        """The fewest reads of pods in any of the next few seconds. Each second has a poll."""
+        """The fewest reads of pods in any of the next few polls."""
 
         def reads():
             pattern = r'^apiserver_request_total\{.*resource="pods".*verb="(?:GET|LIST)".* (\d+)$'
             metrics = self._target.cluster.kubectl("get", "--raw", "/metrics")
-            time.sleep(1)
+            self._operator.await_polls(self._namespace, 1)
             return sum(map(int, re.findall(pattern, metrics, re.MULTILINE)))
 
         return min(after - before for before, after in itertools.pairwise(reads() for _ in range(5)))

@@ -12,6 +12,9 @@ _SHIM = """\
 here={folder}
 printf '%s\\n' "$(echo {name} "$@" | tr '\\n' ' ' | cut -c 1-200)" >>$here/calls
 [ ! -e job.sh ] || [ {name} != {submit} ] || echo >>$here/submissions
+case "{name} $*" in scancel* | qdel* | bkill* | condor_rm* | *' cancel '*)
+    [ ! -e $here/refused ] || {{ echo >>$here/refused; echo Permission denied >&2; exit 1; }} ;;
+esac
 [ ! -e $here/{name}.fault ] || . $here/{name}.fault
 exec "$real" "$@"
 """
@@ -90,6 +93,31 @@ class SiteRig:
         # The first poll to fail may have had part of a real answer.
         self.backend.until(lambda status: "Maintenance" in status["conditions"][0]["message"])
         self.backend.shows("UnreadableReply")
+
+    def change_rows(self):
+        """Each job's row gets a form that the driver does not know, as it can in a new release."""
+        self._shims.inject(self._target.commands, _filtered(f"sed -E {quote(self._target.row_change)}"))
+
+    def break_listing(self):
+        """The command that lists jobs fails, and all the others work."""
+        is_listing = f'echo "${{0##*/}} $* " | grep -qE {quote(self._target.listing)}'
+        # The submit command keeps any fault of its own.
+        commands = set(self._target.commands) - {self._target.submit_command} or self._target.commands
+        self._shims.inject(commands, f"if {is_listing}; then echo Out of order >&2; exit 1; fi")
+
+    @contextlib.contextmanager
+    def refusing_cancels(self):
+        """Gives a function that counts the cancels which have failed."""
+        switch = f"{self._shims.folder}/refused"
+        self._target.login.sh(f"touch {switch}")
+        yield lambda: len(self._target.login.read(switch))
+        self._target.login.sh(f"rm {switch}")
+
+    def refuse(self, words):
+        """As a site's own plugin or wrapper does."""
+        self._shims.inject(
+            self._target.submit_command, f"if [ -e job.sh ]; then echo {quote(words)} >&2; exit 1; fi"
+        )
 
     def pad_answers(self):
         """As the wrappers of sites do."""

@@ -4,14 +4,17 @@ import contextlib
 import itertools
 import re
 
-from tests.harness.front import Front
+from jobferry.sandbox.directories import unused_directory
+from tests.harness.front import Front, page
 from tests.harness.waiting import eventually
-from tests.targets.base import Target
+from tests.targets.base import Target, waiting_for
 
 
 class ServiceTarget(Target):
     submission = admission = listing = None
     """Patterns for the requests that submit a job and let it start, and for the one that each poll makes."""
+    row_change = None
+    """A pattern and its replacement, which change the form of each job in the listing."""
     scheduler = None
     """The daemon that answers: it has stop() and start()."""
 
@@ -42,6 +45,10 @@ class ServiceTarget(Target):
         files = self.files(job.status, "**/stdout")
         return sorted(line for file in files for line in file.read_text().splitlines())
 
+    def gate(self):
+        path = unused_directory(self.servers.directory, "gate") / "open"
+        return waiting_for(path), path.touch
+
     def new_front(self):
         return self.servers.enter_context(Front(self.servers.directory, self.connect))
 
@@ -71,6 +78,25 @@ class ServiceRig:
 
     def forget(self, job_status):
         self.front.fault = lambda request, forward: self._target.hide(job_status, forward(request))
+
+    def change_rows(self):
+        """Each job's part of the listing gets a form that the backend does not know."""
+
+        def changed(request, forward):
+            answer = forward(request)
+            if re.search(self._target.listing, request.line):
+                answer.body = re.sub(*self._target.row_change, answer.body)
+            return answer
+
+        self.front.fault = changed
+
+    def break_listing(self):
+        self.front.fault = lambda request, forward: (
+            page(500)(request, forward) if re.search(self._target.listing, request.line) else forward(request)
+        )
+
+    def mend(self):
+        self.front.fault = None
 
     def with_lost_answer(self, create):
         def lose(request, forward):

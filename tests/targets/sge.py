@@ -1,7 +1,8 @@
 import contextlib
 
 from tests.harness.login import Login
-from tests.servers.sge import Cell, LoginNode
+from tests.servers.namespace import LoginNode
+from tests.servers.sge import Cell
 from tests.targets.base import SiteTarget
 
 
@@ -9,6 +10,7 @@ class GridEngineTarget(SiteTarget):
     type = "sge"
     submit_command = "qsub"
     listing = "^qstat -xml"
+    row_change = r"s/(<\/?)state>/\1job_state>/g"
     held = {"nativeArgs": ["-h"]}
     refused = ({"queue": "nowhere"}, "unknown queue")
     commands = ("qsub", "qstat", "qacct", "qdel", "qconf", "qhost")

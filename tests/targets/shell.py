@@ -11,6 +11,7 @@ class ShellTarget(SiteTarget):
     submit_command = "flock"
     commands = ("flock",)
     listing = " list $"
+    row_change = r"/jf/s/ ([A-Z_]+) / state=\1 /"
     refused = ({"resources": {"cpu": 100_000}}, "the host offers")
 
     @classmethod

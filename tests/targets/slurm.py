@@ -1,8 +1,8 @@
 import contextlib
 
-from jobferry.sandbox.slurm import Slurm
 from jobferry.sandbox.sshd import Sshd
 from tests.harness.login import Login
+from tests.servers.slurm import SlurmRelease
 from tests.targets.base import SiteTarget
 
 
@@ -10,6 +10,7 @@ class SlurmTarget(SiteTarget):
     type = "slurm"
     submit_command = "sbatch"
     listing = "^squeue"
+    row_change = r"/jf/s/[|]([A-Z_]+)/|state=\1/"
     refused = ({"queue": "nowhere"}, "Invalid partition name specified")
     commands = ("sbatch", "squeue", "sacct", "scancel", "sinfo")
 
@@ -19,7 +20,13 @@ class SlurmTarget(SiteTarget):
         # A short timeout makes a stalled controller fail a command in seconds.
         if "MessageTimeout" not in (extra := options.get("extra_conf", "")):
             options["extra_conf"] = f"MessageTimeout=3\n{extra}"
-        with Slurm(servers.directory, **options) as slurm, Sshd(servers.directory, env=slurm.env) as sshd:
+        with SlurmRelease(servers.directory, **options) as slurm, cls.on(slurm) as target:
+            yield target
+
+    @classmethod
+    @contextlib.contextmanager
+    def on(cls, slurm):
+        with Sshd(slurm.sandbox_directory, env=slurm.env) as sshd:
             target = cls(Login.of(sshd))
             target.slurm, target.sshd, target.scheduler = slurm, sshd, slurm.daemon("slurmctld")
             yield target

@@ -2,22 +2,32 @@ import contextlib
 import http.client
 from shlex import quote
 
-from tests.servers.slurmrestd import SlurmWithRest
+from tests.harness.front import Tunnel
+from tests.servers.slurm import SlurmWithRest
 from tests.targets.service import ServiceTarget
 
 
 class SlurmRestTarget(ServiceTarget):
     type = "slurmrest"
     submission, admission, listing = "job/submit", r"POST .*/job/\d+", "GET /slurm/.*/jobs"
+    row_change = rb'"job_state":', rb'"job_state": 5, "was":'
     refused = ({"queue": "nowhere"}, "Invalid partition name specified")
 
     @classmethod
     @contextlib.contextmanager
-    def start(cls, servers, accounting=False, extra_conf="MessageTimeout=3"):
-        with SlurmWithRest(servers.directory, accounting=accounting, extra_conf=extra_conf) as slurm:
-            target = cls()
-            target.servers, target.slurm, target.scheduler = servers, slurm, slurm.daemon("slurmctld")
-            target.front = target.new_front()
+    def start(cls, servers, extra_conf="MessageTimeout=3", **options):
+        with (
+            SlurmWithRest(servers.directory, extra_conf=extra_conf, **options) as slurm,
+            cls.on(servers, slurm) as target,
+        ):
+            yield target
+
+    @classmethod
+    @contextlib.contextmanager
+    def on(cls, servers, slurm):
+        target = cls()
+        target.servers, target.slurm, target.scheduler = servers, slurm, slurm.daemon("slurmctld")
+        with Tunnel(servers.directory, target.connect) as target.front:
             yield target
 
     def connect(self):

@@ -7,13 +7,14 @@ from pathlib import Path
 from jobferry.api.attempt import Attempt, Placement
 from jobferry.api.backend import BackendSpec
 from jobferry.api.job import BatchJob
+from jobferry.api.token import Token
 from jobferry.lifecycle.decision import BackendView
 from jobferry.lifecycle.evidence import Evidence
 from jobferry.lifecycle.outcome import conclude
-from jobferry.remote.shell import Reply
+from jobferry.transport.shell import Reply
 
 RECORDINGS = Path(__file__).parent.parent / "recordings"
-TOKEN = "jfabcdefghijkl"
+TOKEN = Token("jfabcdefghijkl")
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
 DELAY = 120
 PLACE = Placement(kind="BatchBackend", name="hpc", site="slurm://alice@login:22", folder="/r/jobs/lab/align")

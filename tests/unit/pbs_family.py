@@ -4,8 +4,8 @@ import re
 import shlex
 from dataclasses import replace
 
-from jobferry.backends.planning import make_plan
-from jobferry.remote.shell import Reply
+from jobferry.plan.builder import make_plan
+from jobferry.transport.shell import Reply
 from tests.fakes.pbs_family import record
 from tests.unit.builders import RECORDINGS, TOKEN, backend_spec, job
 
@@ -14,7 +14,7 @@ SERVER = "Server: head\n    server_state = Active\n\n"
 
 def command(kind, spec, backend=None, **changes):
     settings = backend_spec(type=kind.type, **backend or {})
-    plan = replace(make_plan(job(**spec), settings, kind.abilities), **changes)
+    plan = replace(make_plan(job(**spec), settings, kind.capabilities), **changes)
     return shlex.split(kind(settings).submit_command(plan, "name"))
 
 

@@ -11,13 +11,14 @@ from hypothesis import strategies as st
 
 from jobferry.api.backend import BatchBackend
 from jobferry.api.references import KeyReference
-from jobferry.backends.awsbatch import AwsBatch, client, requests
-from jobferry.backends.contract import Handle, Launch, Services
-from jobferry.backends.material import Material
+from jobferry.api.token import Token
+from jobferry.backends.contract import BackendContext, Handle, Launch
+from jobferry.backends.service.awsbatch import AwsBatch, client, requests
 from jobferry.backends.service.gated import instance_of
 from jobferry.errors import BackendError, Refusal
-from jobferry.lifecycle.evidence import Claim, Deferred, Stage, Unclear
+from jobferry.lifecycle.evidence import Ambiguous, Claim, Retryable, Stage
 from jobferry.metrics import Meter
+from jobferry.plan.resolved import ResolvedReferences
 from tests.unit.builders import TOKEN, ending, job
 
 SETTINGS = {"region": "eu-west-1", "secretName": "aws", "endpoint": "https://127.0.0.1:1"}
@@ -39,14 +40,14 @@ def backend(settings=None, **spec):
     spec |= {"type": "awsbatch", "awsbatch": SETTINGS | (settings or {})}
     resource = BatchBackend.model_validate({"metadata": {"name": "aws", "namespace": "lab"}, "spec": spec})
     return AwsBatch(
-        resource, Services(api=None, pods=None, read_secret=read_secret, meter=Meter("aws", "lab"))
+        resource, BackendContext(api=None, pods=None, read_secret=read_secret, meter=Meter("aws", "lab"))
     )
 
 
-def launch(aws, material=None, **spec):
+def launch(aws, resolved=None, **spec):
     one = job(**{"image": "busybox", "queue": "q", **spec})
-    plan = aws.plan(one, material or Material.inline(one.spec))
-    return Launch(handle=HANDLE, submission=1, plan=plan, first_hand=True)
+    plan = aws.plan(one, resolved or ResolvedReferences.inline(one.spec))
+    return Launch(handle=HANDLE, plan=plan, recorded_here=True)
 
 
 @pytest.fixture
@@ -74,6 +75,15 @@ def recorded(native_id="7", token=TOKEN):
 def observe(aws, stub, **fields):
     stub.add_response("describe_jobs", {"jobs": [described(**fields)]})
     return asyncio.run(aws.observe([recorded()]))[TOKEN]
+
+
+def test_a_job_without_a_status_is_unreadable_and_not_gone(aws, monkeypatch):
+    async def answer(*_, **__):
+        return {"jobs": [{"jobId": "7"}]}
+
+    # botocore's stub would refuse such an answer.
+    monkeypatch.setattr(aws.client, "call", answer)
+    assert asyncio.run(aws.observe([recorded()]))[TOKEN].is_garbled
 
 
 def knows_the_definition(stub):
@@ -145,7 +155,7 @@ def test_a_definition_is_reused_unless_somebody_has_changed_it(aws, stub):
     stub.add_response("describe_job_definitions", {"jobDefinitions": [changed], "nextToken": "a"})
     stub.add_response("describe_job_definitions", {"jobDefinitions": [stored]})
     sizes = {"resources": {"cpu": 1.5, "memory": "3Gi", "gpu": 1}, "timeLimit": "1h"}
-    second = replace(launch(aws, **sizes), handle=replace(HANDLE, token="jfbbbbbbbbbbbb"))
+    second = replace(launch(aws, **sizes), handle=replace(HANDLE, token=Token("jfbbbbbbbbbbbb")))
     for one in (launch(aws), second):
         expected = requests.submission(one, aws.spec, "arn:d")
         stub.add_response("submit_job", {"jobName": "n", "jobId": one.handle.token}, expected)
@@ -172,22 +182,24 @@ def test_a_throttled_call_is_tried_again_and_then_given_a_rest(aws, stub):
     with pytest.raises(BackendError, match="throttles"):
         asyncio.run(aws.observe([recorded()]))
 
-    one = replace(launch(aws), handle=replace(HANDLE, token="jfbbbbbbbbbbbb"))
+    one = replace(launch(aws), handle=replace(HANDLE, token=Token("jfbbbbbbbbbbbb")))
     knows_the_definition(stub)
     throttle("submit_job", 3)
-    assert [type(answer) for answer in asyncio.run(aws.submit([one])).values()] == [Deferred]
+    assert [type(answer) for answer in asyncio.run(aws.submit([one])).values()] == [Retryable]
     stub.add_response("submit_job", {"jobName": "n", "jobId": "8"})
     assert asyncio.run(aws.submit([one]))[one.handle.token].native_id == "8"
 
 
 def test_a_submission_that_may_have_landed_is_not_sent_again(aws, stub):
-    assert isinstance(asyncio.run(aws.submit([replace(launch(aws), first_hand=False)]))[TOKEN], Unclear)
-    others = [replace(launch(aws), first_hand=False, handle=recorded(token=f"{TOKEN}.{n}")) for n in range(3)]
+    assert isinstance(asyncio.run(aws.submit([replace(launch(aws), recorded_here=False)]))[TOKEN], Ambiguous)
+    others = [
+        replace(launch(aws), recorded_here=False, handle=recorded(token=TOKEN.task(n))) for n in range(3)
+    ]
     assert len(asyncio.run(aws.submit(others))) == 3
     knows_the_definition(stub)
     stub.add_client_error("submit_job", "ServerException", "Oops", 500)
     for _ in range(2):
-        assert isinstance(asyncio.run(aws.submit([launch(aws)]))[TOKEN], Unclear)
+        assert isinstance(asyncio.run(aws.submit([launch(aws)]))[TOKEN], Ambiguous)
     assert asyncio.run(aws.stop([HANDLE], even_if_started=True)) == set()
 
 
@@ -204,14 +216,14 @@ def test_taking_back_never_terminates_and_the_log_tail_comes_from_cloudwatch(aws
             "startFromHead": False,
         }
         logs.add_response("get_log_events", {"events": [{"message": "one"}, {"message": "two"}]}, wanted)
-        assert asyncio.run(aws.last_words(HANDLE)) == (["one\ntwo\n"], [])
+        assert asyncio.run(aws.log_tail(HANDLE)) == (["one\ntwo\n"], [])
 
 
 def test_what_aws_cannot_do_is_refused_before_any_call(aws):
-    secret = Material(env={"A": "x"}, secrets={"A": KeyReference(name="s", key="k")})
+    secret = ResolvedReferences(env={"A": "x"}, secrets={"A": KeyReference(name="s", key="k")})
     fargate = backend({"platform": "FARGATE"}, allowPrivileged=True)
     for where, spec, words in (
-        (aws, {"material": secret}, "from Secrets"),
+        (aws, {"resolved": secret}, "from Secrets"),
         (aws, {"timeLimit": "30s"}, "below 1m"),
         (aws, {"script": "#" * 8000}, "characters"),
         (aws, {"env": [{"name": "AWS_BATCH_X"}]}, "AWS_BATCH_X"),
@@ -243,3 +255,21 @@ def test_the_prologue_and_the_epilogue_cannot_turn_a_failure_into_a_success():
     done = run(around, script="#!/bin/sh\r\necho $A $PWD\r\nexit 3\r\n", workingDir="/usr")
     assert (done.returncode, done.stdout) == (3, b"before /usr\n3\n")
     assert [run(backend(prologue=text)).returncode for text in ("exit 0", "false", "true")] == [255, 255, 0]
+
+
+def test_a_share_and_a_public_address_are_asked_for_only_where_they_are_set(aws):
+    wanted = backend({"platform": "FARGATE", "shareIdentifier": "lab", "assignPublicIp": True})
+    usual, sent = (one.preview([launch(one)]).parts for one in (aws, wanted))
+    assert not {"shareIdentifier", "schedulingPriorityOverride"} & usual["request"].keys()
+    assert (sent["request"]["shareIdentifier"], sent["request"]["schedulingPriorityOverride"]) == ("lab", 0)
+    assert "networkConfiguration" not in usual["definition"]["containerProperties"]
+    container = sent["definition"]["containerProperties"]
+    assert container["networkConfiguration"] == {"assignPublicIp": "ENABLED"}
+    private = {"containerProperties": container | {"networkConfiguration": {"assignPublicIp": "DISABLED"}}}
+    assert requests.is_same(private, usual["definition"])
+    assert not requests.is_same(private, sent["definition"])
+    with Stubber(asyncio.run(wanted.client.connect("batch"))) as stub:
+        knows_the_definition(stub)
+        expected = sent["request"] | {"jobDefinition": "arn:d"}
+        stub.add_response("submit_job", {"jobId": "7", "jobName": "n"}, expected)
+        assert asyncio.run(wanted.submit([launch(wanted)]))[TOKEN].native_id == "7"

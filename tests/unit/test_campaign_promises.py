@@ -10,11 +10,11 @@ import pytest
 
 from jobferry.api.campaign import Array
 from jobferry.api.status import JobStatus, Reason
-from jobferry.controller.tracking import live_attempts
+from jobferry.controller.job.attempts import live_attempts
 from jobferry.lifecycle import edits
 from jobferry.lifecycle.decide import decide
 from jobferry.lifecycle.decision import Action
-from jobferry.lifecycle.evidence import Claim, Evidence, Observation, Record, Stage, Unclear
+from jobferry.lifecycle.evidence import Ambiguous, Claim, Evidence, Observation, Record, Stage
 from tests.unit.builders import DELAY, NOW, VIEW, edit, job
 
 HISTORIES, STEPS, MAX_JOBS = 200, 120, 4
@@ -90,7 +90,7 @@ class History:
 
     def reconcile(self, faults=True):
         self.tokens += 1
-        live = {one.attempt.token: one.attempt.submission for one in live_attempts(self.job)}
+        live = {one.token: one.submission for one, _ in live_attempts(self.job)}
         view = replace(VIEW, task_count=self.count, max_jobs=MAX_JOBS, room=MAX_JOBS - len(live))
         evidence = {token: self.evidence.get((token, number), Evidence()) for token, number in live.items()}
         decision = decide(
@@ -102,17 +102,17 @@ class History:
                 status=JobStatus.model_validate(json.loads(json.dumps(decision.status.to_json())))
             )
             self.check(self.job.status)
-        for one in live_attempts(self.job):
-            task = self.job.status.run, one.index
-            self.attempts.setdefault(one.attempt.token, Attempt(task, self.era, one.attempt.memory))
-            action = decision.task_actions.get(one.attempt.token) if self.count else decision.action
+        for one, handle in live_attempts(self.job):
+            task = self.job.status.run, handle.index
+            self.attempts.setdefault(one.token, Attempt(task, self.era, one.memory))
+            action = decision.task_actions.get(one.token) if self.count else decision.action
             if action and fate == "saved":
-                self.act(action, one.attempt, faults)
+                self.act(action, one, faults)
 
     def act(self, action, recorded, faults):
         attempt, key = self.attempts[recorded.token], (recorded.token, recorded.submission)
         known = self.evidence.get(key, Evidence())
-        if action is Action.SUBMIT and not known.setback:
+        if action is Action.SUBMIT and not known.submit_error:
             fate = self.random.choices(["taken", "unheard", "dropped"], [8, faults, faults])[0]
             attempt.copies += key not in self.submitted and fate != "dropped"
             self.submitted.add(key)
@@ -120,7 +120,7 @@ class History:
             answer = (
                 {"observation": Observation(stage=Stage.WAITING, native_id="7")}
                 if heard
-                else {"setback": Unclear("")}
+                else {"submit_error": Ambiguous("")}
             )
             self.evidence[key] = Evidence(**answer)
         elif action in (Action.WITHDRAW, Action.CANCEL):
@@ -176,9 +176,9 @@ class History:
         }
 
     def poll(self):
-        for one in live_attempts(self.job):
-            key = one.attempt.token, one.attempt.submission
-            seen = self.attempts[one.attempt.token].observation()
+        for one, _ in live_attempts(self.job):
+            key = one.token, one.submission
+            seen = self.attempts[one.token].observation()
             self.evidence[key] = self.evidence.get(key, Evidence()).listed(seen, self.clock)
 
     def wait(self):

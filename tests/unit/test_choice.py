@@ -2,7 +2,7 @@ import pytest
 
 from jobferry.api import names
 from jobferry.api.backend import BatchBackend, ClusterBatchBackend
-from jobferry.controller.choice import choose
+from jobferry.controller.backend.selection import choose
 from tests.unit.builders import NOW, job
 
 LABELS = {"team": "bio"}

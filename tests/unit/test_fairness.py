@@ -8,11 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobferry.api.meta import Metadata
-from jobferry.controller import last_words, writer
-from jobferry.controller.slots import Slots
-from jobferry.controller.work_queue import WorkQueue
-from jobferry.errors import BackendError, Trouble
-from jobferry.kube import ApiError
+from jobferry.controller import writer
+from jobferry.controller.job.quota import Quota
+from jobferry.dispatch import log_tail
+from jobferry.errors import BackendError, NotReadyReason
+from jobferry.kube.client import ApiError
+from jobferry.kube.work_queue import Priority, WorkQueue
 from tests.unit.builders import NOW
 
 FLOOD = [("flood", str(number)) for number in range(1000)]
@@ -52,22 +53,22 @@ class Site:
     def __init__(self):
         self.asked, self.answers = 0, asyncio.Event()
 
-    async def last_words(self, handle):
+    async def log_tail(self, handle):
         self.asked += 1
         await self.answers.wait()
         return ["bye"], []
 
 
 def test_a_hung_backend_holds_no_worker_and_few_sessions(monkeypatch):
-    monkeypatch.setattr(last_words, "_PATIENCE", None)
+    monkeypatch.setattr(log_tail, "_PATIENCE", None)
     site, waiting, served, writing = Site(), [], [], Counter()
-    listener = last_words.Listener(site)
+    log_tails = log_tail.LogTailReader(site)
 
     async def work(key):
         if key in FLOOD:
             waiting.append(key)
             async with queue.aside(key):
-                await listener.hear(None, [])
+                await log_tails.read(None, [])
         writing["now"] += 1
         writing["most"] = max(writing["most"], writing["now"])
         await asyncio.sleep(0)
@@ -92,21 +93,21 @@ def test_a_hung_backend_holds_no_worker_and_few_sessions(monkeypatch):
 
 
 def test_those_who_wait_behind_a_silent_site_give_up_with_the_first(monkeypatch):
-    monkeypatch.setattr(last_words, "_PATIENCE", 0.01)
+    monkeypatch.setattr(log_tail, "_PATIENCE", 0.01)
     site = Site()
-    listener = last_words.Listener(site)
+    log_tails = log_tail.LogTailReader(site)
 
     async def story():
-        heard = await asyncio.gather(*(listener.hear(None, []) for _ in FLOOD), return_exceptions=True)
+        heard = await asyncio.gather(*(log_tails.read(None, []) for _ in FLOOD), return_exceptions=True)
         assert ({type(one) for one in heard}, site.asked) == ({TimeoutError}, 3)
         site.answers.set()
-        assert await listener.hear(None, []) == ("bye\n", [])
+        assert await log_tails.read(None, []) == ("bye\n", [])
 
     asyncio.run(story())
 
 
 def test_a_flood_of_events_neither_delays_nor_drops_anothers(monkeypatch):
-    monkeypatch.setattr("jobferry.controller.events._BACKLOG", 5)
+    monkeypatch.setattr("jobferry.kube.events._BACKLOG", 5)
     posted = Posted()
     events = writer.Writer(posted)
     for namespace, name in FLOOD[:20] + QUIET:
@@ -121,7 +122,7 @@ class Backend:
     def __init__(self, limit):
         self.limit, self.woken, self.started = limit, [], []
         self.left, self.live = Counter(), Counter()
-        self.slots = Slots(self.woken.append)
+        self.slots = Quota(self.woken.append)
 
     def add(self, key, tasks=1):
         self.slots.arrived(key, NOW)
@@ -175,7 +176,7 @@ def test_no_place_stays_free_while_a_job_waits(limit, steps):
 
 
 def test_a_floods_events_wait_for_the_end_of_its_statuses_and_anothers_do_not(monkeypatch):
-    monkeypatch.setattr("jobferry.controller.events._LULL", 3600)
+    monkeypatch.setattr("jobferry.kube.events._LULL", 3600)
     posted = Posted()
     own = writer.Writer(posted)
     for namespace, name in QUIET[:1] + FLOOD[:40]:
@@ -185,7 +186,7 @@ def test_a_floods_events_wait_for_the_end_of_its_statuses_and_anothers_do_not(mo
     assert posted == ["quiet"]
 
 
-def test_routine_passes_hold_up_no_other():
+def test_routine_reconciles_hold_up_no_other():
     order = []
 
     async def work(key):
@@ -194,7 +195,7 @@ def test_routine_passes_hold_up_no_other():
     async def story():
         queue = WorkQueue("BatchJob", work)
         for key in FLOOD:
-            queue.add(key, routine=True)
+            queue.add(key, Priority.ROUTINE)
         queue.add(("flood", "new"))
         await serving(queue.run(1), lambda: "new" in order)
 
@@ -202,21 +203,39 @@ def test_routine_passes_hold_up_no_other():
     assert order.index("new") == 1
 
 
+@pytest.mark.parametrize("waiting_as", [Priority.ROUTINE, Priority.NORMAL])
+def test_an_urgent_key_leaves_its_place_in_a_long_line_and_is_served_once(waiting_as):
+    order = []
+
+    async def work(key):
+        order.append(key)
+
+    async def story():
+        queue = WorkQueue("BatchJob", work)
+        for key in [*FLOOD, ("flood", "last")]:
+            queue.add(key, waiting_as)
+        queue.add(FLOOD[-1], Priority.URGENT)
+        await serving(queue.run(1), lambda: ("flood", "last") in order)
+
+    asyncio.run(story())
+    assert (order.index(FLOOD[-1]), order.count(FLOOD[-1])) == (1, 1)
+
+
 @pytest.mark.parametrize(
     ("error", "asked"),
     [
         (ApiError(500, "down"), 2),
         (ApiError(429, "slow down"), 1),
-        (BackendError(Trouble.RATE_LIMITED, "slow down"), 1),
+        (BackendError(NotReadyReason.RATE_LIMITED, "slow down"), 1),
     ],
 )
 def test_a_log_is_asked_for_again_unless_the_server_wants_a_rest(error, asked):
     class Failing(Site):
-        async def last_words(self, handle):
+        async def log_tail(self, handle):
             self.asked += 1
             raise error
 
     site = Failing()
     with pytest.raises(type(error)):
-        asyncio.run(last_words.Listener(site).hear(None, []))
+        asyncio.run(log_tail.LogTailReader(site).read(None, []))
     assert site.asked == asked

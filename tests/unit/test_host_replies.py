@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobferry.backends.shell import Host
+from jobferry.backends.scheduler.shell import Host
 from jobferry.errors import BackendError
 from jobferry.lifecycle.evidence import Stage
-from jobferry.remote.shell import Reply
+from jobferry.transport.shell import Reply
 from tests.unit.builders import backend_spec
 
 ROWS = [

@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 
 from jobferry.api.status import Reason
-from jobferry.backends import streams
 from jobferry.backends.contract import Handle
-from jobferry.backends.htcondor import HTCondor
-from jobferry.backends.planning import make_plan
+from jobferry.backends.scheduler.htcondor import HTCondor
 from jobferry.errors import Refusal
+from jobferry.jobscript import streams
+from jobferry.plan.builder import make_plan
 from tests.unit.builders import TOKEN, backend_spec, job
 
 ALWAYS = [
@@ -27,7 +27,7 @@ HTCONDOR = HTCondor(backend_spec(type="htcondor"))
 
 
 def plan(spec, backend=None):
-    return make_plan(job(**spec), backend_spec(type="htcondor", **backend or {}), HTCondor.abilities)
+    return make_plan(job(**spec), backend_spec(type="htcondor", **backend or {}), HTCondor.capabilities)
 
 
 def lines(spec, backend=None):
@@ -130,7 +130,7 @@ def test_the_history_is_asked_once_for_ids_and_once_for_names():
 
 
 def test_the_history_is_asked_for_elements_and_not_for_their_whole_array():
-    handles = [Handle(token=f"{TOKEN}.{n}", namespace="lab", name="a", native_id=f"7.{n}") for n in (2, 5)]
+    handles = [Handle(token=TOKEN.task(n), namespace="lab", name="a", native_id=f"7.{n}") for n in (2, 5)]
     (step,) = map(shlex.split, HTCONDOR.history_steps(handles).values())
     wanted = 'member(ClusterId, {7}) && member(strcat(ClusterId, ".", ProcId), {"7.2","7.5"})'
     assert step[2:5] == [wanted, "-match", "2"]
@@ -148,7 +148,7 @@ def test_paths_are_taken_over_and_amounts_are_read():
     made = plan({"nativeArgs": native})
     assert (made.working_dir, made.asked_memory, made.asked_time) == ("/d", "2Gi", 60)
     assert made.native_words == native[2:]
-    word = streams.shell_words(made, HTCondor.abilities)["stdout"]
+    word = streams.shell_words(made, HTCondor.capabilities)["stdout"]
     assert subprocess.check_output(["/bin/sh", "-c", f"echo {word}"], env={"JOBFERRY_INDEX": "4"}) == b"o.4\n"
 
 

@@ -1,17 +1,19 @@
 import html
 import json
+import shutil
 from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobferry.backends.driver import Complaint, Cpus
-from jobferry.backends.htcondor import HTCondor
-from jobferry.errors import BackendError, Trouble
+from jobferry.backends.scheduler.driver import Complaint, Cpus
+from jobferry.backends.scheduler.htcondor import HTCondor
+from jobferry.errors import BackendError, NotReadyReason
 from jobferry.lifecycle.evidence import Claim, Record, Stage
-from jobferry.remote.shell import Reply
+from jobferry.transport.shell import Reply
 from tests.unit.builders import RECORDINGS, TOKEN, backend_spec, ending
+from tests.unit.test_job_script import Attempt
 
 HTCONDOR = HTCondor(backend_spec(type="htcondor"))
 FOLDER = RECORDINGS / "htcondor"
@@ -76,7 +78,7 @@ def test_each_recorded_life_is_read(name):
     readers = {"condor_q": queue, "condor_history": history}
     found = [one for command, ad in life(name) for one in readers[command](document([in_xml(ad)]))]
     assert list(map(summary, found)) == LIVES[name]
-    assert [one.lingers for one in found] == [step[:2] == ("Held", Stage.ENDED) for step in LIVES[name]]
+    assert [one.needs_cancel for one in found] == [step[:2] == ("Held", Stage.ENDED) for step in LIVES[name]]
 
 
 @pytest.mark.parametrize(
@@ -89,7 +91,7 @@ def test_a_signal_counts_only_if_the_job_ended_by_it(name, code, signal):
 
 def test_the_recorded_queue_is_read():
     listing = HTCONDOR.parse_listing({"condor_q": Reply(0, (FOLDER / "queue.xml").read_text())})
-    assert {one.observation.native_id: (*summary(one), one.lingers) for one in listing.entries} == {
+    assert {one.observation.native_id: (*summary(one), one.needs_cancel) for one in listing.entries} == {
         "10.0": ("Idle", Stage.ENDED, "Preempted", True),
         "11.0": ("Idle", Stage.ENDED, "Preempted", True),
         "12.0": ("Suspended", Stage.SUSPENDED, None, False),
@@ -134,7 +136,7 @@ def test_only_a_hold_for_memory_or_time_ends_the_job(code, subcode, words, reaso
         JobStatus=5, NumJobStarts=1, HoldReasonCode=code, HoldReasonSubCode=subcode, HoldReason=words
     )
     assert (held.observation.reason, held.observation.detail) == (reason, words)
-    assert held.lingers == (held.observation.stage is Stage.ENDED) == (reason != "Held")
+    assert held.needs_cancel == (held.observation.stage is Stage.ENDED) == (reason != "Held")
 
 
 @pytest.mark.parametrize(
@@ -142,7 +144,6 @@ def test_only_a_hold_for_memory_or_time_ends_the_job(code, subcode, words, reaso
     [
         ({"JobStatus": 1, "VacateReasonCode": 1008}, "NodeLost"),
         ({"JobStatus": 1, "LastHoldReasonCode": 34}, "OOMKilled"),
-        ({"JobStatus": 4, "NumJobStarts": 2, "ExitBySignal": False, "ExitCode": 1}, "Preempted"),
         ({"JobStatus": 3, "RemoveReason": "Removed due to wall time exceeded"}, "DeadlineExceeded"),
         ({"JobStatus": 3, "RemoveReason": "wall time exceeded (by user alice)"}, "Cancelled"),
     ],
@@ -170,16 +171,16 @@ def test_a_job_that_is_still_ending_or_unclear_has_no_outcome(ad):
 @pytest.mark.parametrize(
     ("reply", "trouble"),
     [
-        (Reply(0, ""), Trouble.UNREADABLE_REPLY),
-        (Reply(0, "Maintenance"), Trouble.UNREADABLE_REPLY),
-        (Reply(1, document([]), "Failed to fetch ads"), Trouble.SCHEDULER_DOWN),
-        (Reply(127, "", "not found"), Trouble.SCHEDULER_NOT_FOUND),
+        (Reply(0, ""), NotReadyReason.UNREADABLE_REPLY),
+        (Reply(0, "Maintenance"), NotReadyReason.UNREADABLE_REPLY),
+        (Reply(1, document([]), "Failed to fetch ads"), NotReadyReason.SCHEDULER_DOWN),
+        (Reply(127, "", "not found"), NotReadyReason.SCHEDULER_NOT_FOUND),
     ],
 )
 def test_anything_but_a_whole_listing_is_a_failed_poll(reply, trouble):
     with pytest.raises(BackendError) as error:
         HTCONDOR.parse_listing({"condor_q": reply})
-    assert error.value.trouble is trouble
+    assert error.value.reason is trouble
 
 
 def test_no_history_differs_from_one_that_is_down():
@@ -218,8 +219,8 @@ def test_the_id_is_found_among_a_wrappers_lines(said, ids):
         ("ERROR: invalid value (maybe) for ShouldTransferFiles.", Complaint.REJECTED),
         ("Number of submitted jobs would exceed MAX_JOBS_PER_OWNER", Complaint.THROTTLED),
         ("Number of submitted jobs would exceed MAX_JOBS_PER_SUBMISSION", Complaint.ARRAY_TOO_LARGE),
-        ("ERROR: Can't find address of local schedd", Complaint.PASSING),
-        ("ERROR: Failed to commit job submission into the queue.", None),
+        ("ERROR: Can't find address of local schedd", Complaint.TRANSIENT),
+        ("ERROR: Name a project", None),
     ],
 )
 def test_only_a_known_refusal_is_final(said, complaint):
@@ -264,9 +265,35 @@ def test_each_element_has_its_own_token_and_a_damaged_one_has_no_result(read):
     found = read(document(in_xml(ad | {"ProcId": number}) for number in (0, 4, "?")))
     ended = [(one.token, one.observation.native_id) for one in found if one.observation.stage is Stage.ENDED]
     assert ended == [(f"{TOKEN}.10", "7.0"), (f"{TOKEN}.14", "7.4")]
-    assert [one.token for one in found[2:]] == ([TOKEN] if read is queue else [])
+    assert [one.token for one in found[2:]] == [TOKEN]
+    assert "procid=?" in found[2].observation.native_state
 
 
-def test_a_garbled_ad_keeps_its_job_from_counting_as_absent():
-    (found,) = queue(document([in_xml({"JobStatus": 4}).replace("</c>", "oops</c>")]))
+@READERS
+def test_a_garbled_ad_keeps_its_job_from_counting_as_absent(read):
+    (found,) = read(document([in_xml({"JobStatus": 4}).replace("</c>", "oops</c>")]))
     assert (found.token, found.observation.stage) == (TOKEN, Stage.UNKNOWN)
+    assert '"JobStatus"><i>4' in found.observation.native_state
+
+
+def test_an_ad_of_the_history_without_an_exit_code_is_shown():
+    (found,) = history(document([in_xml({"JobStatus": 4, "ExitBySignal": False})]))
+    assert (found.observation.native_id, "exitcode=undefined" in found.observation.native_state) == (
+        None,
+        True,
+    )
+
+
+@pytest.mark.parametrize(
+    ("code", "runs", "expected"),
+    [(0, 2, ("Preempted", 255)), (255, 1, ("Error", 255)), (1, 1, ("Error", 1)), (0, 1, ("Completed", 0))],
+)
+def test_a_second_start_is_an_eviction_only_if_it_found_the_claim_taken(tmp_path, code, runs, expected):
+    """With one run of the real job script, the first start was evicted before it got that far."""
+    (tmp_path / "sh").symlink_to(shutil.which("dash"))
+    attempt = Attempt(
+        tmp_path / "sh", ["sh", "-c", f"exit {code}"], hidden_exit_codes=HTCONDOR.hidden_exit_codes
+    )
+    *_, status = [attempt.run("7.0") for _ in range(runs)]
+    seen = entry(JobStatus=4, NumJobStarts=2, ExitBySignal=False, ExitCode=status).observation
+    assert ending(replace(seen, claim=Claim.HELD, record=attempt.record))[:2] == expected

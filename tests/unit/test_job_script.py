@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -12,8 +13,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from jobferry.remote import job_files, records
-from jobferry.remote.layout import AttemptFolder, JobFolder
+from jobferry.jobscript import job_files, records
+from jobferry.jobscript.layout import AttemptFolder, JobFolder
+from jobferry.plan.model import Alarm
 from tests.harness.waiting import eventually
 from tests.unit.builders import TOKEN
 
@@ -38,11 +40,12 @@ class Attempt:
         command = setting.command(argv)
         (self.path / "command").write_bytes(command.encode())
 
-    def start(self, native_id="7"):
+    def start(self, native_id="7", **more):
         # A test run in the background inherits ignored signals, which no shell can trap.
         return subprocess.Popen(
             ["env", "--default-signal", self.shell, self.path / "job.sh"],
-            env={"PATH": os.defpath, "HOME": str(self.root), "TMPDIR": str(self.root), "ID": native_id},
+            env={"PATH": os.defpath, "HOME": str(self.root), "TMPDIR": str(self.root), "ID": native_id}
+            | more,
         )
 
     def run(self, native_id="7"):
@@ -213,6 +216,42 @@ def test_the_scratch_folder_goes_and_the_usage_is_recorded(shell):
     assert attempt.record.cpu_seconds is not None
 
 
+SLUID = "s8FKDR4MC0TS00"
+SCOPE = "system.slice/slurmstepd.scope"
+
+
+@pytest.mark.parametrize(
+    ("membership", "sluid", "peak_file"),
+    [
+        ("4:memory:/slurm/uid_7/job_7/step_batch", "", "memory/slurm/uid_7/job_7/memory.max_usage_in_bytes"),
+        (f"0::/{SCOPE}/job_7/step_batch/user/task_0", "", f"{SCOPE}/job_7/memory.peak"),
+        (f"0::/{SCOPE}/{SLUID}/step_batch/user/task_0", SLUID, f"{SCOPE}/{SLUID}/memory.peak"),
+        (f"0::/{SCOPE}/job_7/step_batch/user/task_0", SLUID, f"{SCOPE}/job_7/memory.peak"),
+        ("0::/jobs/job.7", "", "jobs/job.7/memory.peak"),
+        (f"0::/{SCOPE}/job_77/step_batch", "", None),
+        (f"0::/{SCOPE}/{SLUID}/step_batch", "", None),
+        ("0::/", "", None),
+    ],
+    ids=["v1", "v2", "26.05", "CgroupJobIdPaths", "no steps", "another id", "another SLUID", "none"],
+)
+def test_the_peak_of_memory_is_that_of_the_jobs_own_cgroup(shell, tmp_path, membership, sluid, peak_file):
+    """Files stand for the kernel's. Every cgroup has a peak, and only the job's is 4096."""
+    _, controller, path = membership.split(":")
+    folder = tmp_path / controller
+    for name in path.split("/"):
+        (folder := folder / name).mkdir(exist_ok=True)
+        for file in ("memory.peak", "memory.max_usage_in_bytes"):
+            (folder / file).write_text("1\n")
+    if peak_file:
+        (tmp_path / peak_file).write_text("4096\n")
+    (tmp_path / "membership").write_text(f"5:cpu:/job_7\n{membership}\n")
+    attempt = Attempt(shell, ["true"])
+    script = attempt.read("job.sh").replace("/sys/fs/cgroup", str(tmp_path))
+    (attempt.path / "job.sh").write_text(script.replace("/proc/self/cgroup", f"{tmp_path}/membership"))
+    assert attempt.start(SLURM_JOB_SLUID=sluid).wait() == 0
+    assert attempt.record.max_memory == (4096 if peak_file else None)
+
+
 @pytest.mark.parametrize("ends_strays", [True, False])
 def test_what_the_command_leaves_behind_is_ended_only_where_a_scheduler_needs_that(shell, ends_strays):
     attempt = Attempt(shell, ["sh", "-c", "sleep 0.1; sleep 60 & echo $!"], ends_strays=ends_strays)
@@ -242,3 +281,73 @@ def test_the_record_waits_for_a_full_disk(shell):
     script = attempt.read("job.sh")
     (attempt.path / "job.sh").write_text(script.replace("sleep 5", "rm exit.new"))
     assert (attempt.run(), attempt.record.exit_code) == (3, 3)
+
+
+def test_a_container_gets_the_same_variables_under_both_runtimes_prefixes(shell):
+    attempt, env = Attempt(shell, ["true"]), {"TEXT": "$(id) 'a'", "PATH": "/opt/bin"}
+    setting = job_files.Setting(work_dir=str(attempt.root), env=env, computed_env={}, container=["env"])
+    (attempt.path / "command").write_text(setting.command(["-0"]))
+    found = environment(attempt)
+    for prefix in ("APPTAINERENV_", "SINGULARITYENV_"):
+        assert {name: found[prefix + name] for name in env} == env
+    assert found["PATH"] != env["PATH"]
+
+
+def test_a_command_does_not_start_without_a_scratch_folder(shell):
+    attempt = Attempt(shell, COUNT_RUN)
+    (attempt.path / "job.sh").write_text(attempt.read("job.sh").replace("mktemp", "false"))
+    assert (attempt.run(), (attempt.root / "runs").exists()) == (255, False)
+    assert "cannot make a scratch folder" in attempt.record.start_error
+
+
+def test_removing_the_scratch_folder_leaves_a_linked_file_as_it_was(shell):
+    lines = 'touch kept; chmod 444 kept; ln kept "$JOBFERRY_SCRATCH"; ln kept "$JOBFERRY_NODE_CACHE"'
+    attempt = Attempt(shell, ["sh", "-c", lines])
+    assert attempt.start(JOBFERRY_NODE_DIR=str(attempt.root)).wait() == 0
+    kept = (attempt.root / "kept").stat()
+    assert (kept.st_mode & 0o777, kept.st_nlink) == (0o444, 1)
+
+
+@pytest.mark.parametrize(
+    ("line", "killed"),
+    [
+        ("slurmstepd: error: Detected 1 oom_kill event in StepId=7.0. Some of the step tasks", True),
+        ("slurmstepd: error: Detected 2 oom-kill event(s) in StepId=7.1. Some of your processes", True),
+        ("slurmstepd: error: Detected 1 oom_kill event in StepId=77.0. Some of the step tasks", False),
+    ],
+)
+def test_a_step_that_ran_out_of_memory_is_recorded(shell, line, killed):
+    attempt = Attempt(shell, ["sh", "-c", 'echo "$0" >&2', line])
+    assert (attempt.start(SLURM_JOB_ID="7").wait(), attempt.record.out_of_memory) == (0, killed)
+
+
+CHECKPOINTING = """
+import os, signal, sys
+signal.signal(signal.Signals[sys.argv[1]], lambda *_: os.write(1, b"saved\\n") and os._exit(0))
+open("ready", "w").close()
+signal.alarm(20)
+signal.pause()
+"""
+
+
+@pytest.mark.parametrize("name", ["USR1", "INT", "TERM"])
+@pytest.mark.parametrize(
+    ("script", "said"),
+    [
+        ('"$@"; echo after', "saved\nafter\n"),
+        ("trap 'echo tidied' EXIT; \"$@\"; echo after", "saved\nafter\ntidied\n"),
+        ('exec "$@"', "saved\n"),
+        ("trap 'echo own; kill -KILL $!; exit' NAME\n\"$@\" & wait", "own\n"),
+        ("true >ready; exec sleep 20", ""),
+    ],
+    ids=["child", "exit trap", "exec", "own trap", "no handler"],
+)
+def test_a_warning_reaches_the_topmost_handler(shell, name, script, said):
+    """The timer's sleep is replaced by a gate, which the command opens once it has its handler."""
+    argv = ["bash", "-c", script.replace("NAME", name), "bash", sys.executable, "-c", CHECKPOINTING]
+    attempt = Attempt(shell, [*argv, f"SIG{name}"], alarm=Alarm(1, name, "Script"))
+    os.mkfifo(attempt.root / "ready")
+    gated = attempt.read("job.sh").replace('sleep "$jf_warn_after"', 'cat "$HOME/ready"')
+    (attempt.path / "job.sh").write_text(gated)
+    assert attempt.run() == (0 if said else 128 + signal.Signals[f"SIG{name}"])
+    assert (attempt.read("stdout"), attempt.record.warned) == (said, True)

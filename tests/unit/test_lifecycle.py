@@ -9,14 +9,14 @@ from jobferry.lifecycle.conditions import MAX_MESSAGE
 from jobferry.lifecycle.decide import decide
 from jobferry.lifecycle.decision import Action
 from jobferry.lifecycle.evidence import (
+    Ambiguous,
     Claim,
-    Deferred,
     Evidence,
     Observation,
     Record,
     Refused,
+    Retryable,
     Stage,
-    Unclear,
 )
 from tests.unit.builders import DELAY, NOW, PLACE, TOKEN, VIEW, delete, edit, job, listed
 
@@ -25,7 +25,7 @@ NOTHING = Evidence()
 WAITING = Observation(stage=Stage.WAITING, native_id="7", native_state="PENDING", detail="Priority")
 RUNNING = Observation(stage=Stage.RUNNING, native_id="7", native_state="RUNNING")
 ABSENT = Observation(stage=Stage.ABSENT)
-NOT_READY = Deferred(Reason.BACKEND_NOT_READY, "down")
+NOT_READY = Retryable(Reason.BACKEND_NOT_READY, "down")
 
 
 def step(before, evidence=NOTHING, view=VIEW, token=NEXT_TOKEN, now=NOW):
@@ -71,6 +71,8 @@ TOO_SOON = {AT_ONCE: None, TWICE: AT_ONCE, OVERDUE: (0, 1, DELAY - 1)}
         (ended(Reason.ERROR, exit_code=3), OVERDUE, ("Error", 3, None)),
         (ended(Reason.OOM_KILLED, code(137)), AT_ONCE, ("OOMKilled", 137, "SIGKILL")),
         (ended(Reason.OOM_KILLED, code(0)), AT_ONCE, ("OOMKilled", 255, None)),
+        (ended(None, code(0, out_of_memory=True)), AT_ONCE, ("OOMKilled", 255, None)),
+        (ended(Reason.ERROR, code(1, out_of_memory=True)), AT_ONCE, ("OOMKilled", 1, None)),
         (ended(Reason.DEADLINE_EXCEEDED, code(0), exit_code=0), AT_ONCE, ("DeadlineExceeded", 255, None)),
         (ended(Reason.CANCELLED, code(143, signal="SIGTERM")), AT_ONCE, ("Cancelled", 143, "SIGTERM")),
         (ended(Reason.PREEMPTED, code(0)), AT_ONCE, ("Preempted", 255, None)),
@@ -129,7 +131,7 @@ def test_another_site_lacking_the_job_ends_nothing():
 
 @pytest.mark.parametrize("before", [RECORDED, QUEUED, STARTED])
 def test_a_backend_that_is_back_is_no_longer_blamed(before):
-    missing, _ = step(before, view=Deferred(Reason.BACKEND_NOT_FOUND, "hpc is gone"))
+    missing, _ = step(before, view=Retryable(Reason.BACKEND_NOT_FOUND, "hpc is gone"))
     assert missing.status.reason == "BackendNotFound"
     after, _ = step(missing, listed(ABSENT))
     assert (after.status.phase, after.status.reason) == (before.status.phase, before.status.reason)
@@ -141,7 +143,7 @@ def test_a_refused_job_fails_with_the_words_of_the_refusal(reason):
     refusal = Refused(reason, "no such thing")
     for after, action in (
         step(job(), view=replace(VIEW, obstacle=refusal)),
-        step(RECORDED, Evidence(setback=refusal)),
+        step(RECORDED, Evidence(submit_error=refusal)),
     ):
         assert (*result(after), after.status.message, action) == (reason, 255, None, "no such thing", None)
 
@@ -161,13 +163,30 @@ def test_a_job_waits_for_its_backend_without_an_attempt():
     ],
 )
 def test_an_unclear_submission_is_repeated_only_after_listings_have_shown_nothing(seen, listings, expected):
-    after, action = step(RECORDED, listed(seen, *listings, setback=Unclear("timed out")))
+    after, action = step(RECORDED, listed(seen, *listings, submit_error=Ambiguous("timed out")))
     assert (after.status.attempt.submission, action) == expected
     assert after.status.attempt.token == TOKEN
 
 
+def test_a_sites_own_refusal_takes_one_listing_and_a_seal():
+    submit_error = Ambiguous("no budget", transient=False, refusal="Slurm refused the job: no budget")
+    assert step(RECORDED, Evidence(submit_error=submit_error))[1] is None
+    assert step(RECORDED, listed(WAITING, submit_error=submit_error))[0].status.native_id == "7"
+    absent = listed(ABSENT, submit_error=submit_error)
+    after, action = step(RECORDED, absent)
+    assert (after.status.phase, action) == ("Pending", Action.WITHDRAW)
+    status = step(after, replace(absent, sealed=True))[0].status
+    assert (status.reason, status.message) == ("Rejected", submit_error.refusal)
+    # An error that an outage follows is tried again.
+    assert step(RECORDED, Evidence(submit_error=submit_error).interrupted().listed(ABSENT, 0))[1] is None
+
+
 def test_three_unexplained_errors_seal_the_claim_and_reject_the_job():
-    evidence, after, actions = listed(ABSENT, *OVERDUE, setback=Unclear("odd", passing=False)), RECORDED, []
+    evidence, after, actions = (
+        listed(ABSENT, *OVERDUE, submit_error=Ambiguous("odd", transient=False)),
+        RECORDED,
+        [],
+    )
     for _ in range(3):
         after, action = step(after, evidence)
         actions.append(action)
@@ -258,3 +277,16 @@ def test_a_deleted_job_never_shows_its_old_success_for_a_new_spec():
     changed = delete(edit(STARTED, command=["other"]))
     status = step(changed, listed(ended(record=Record(exit_code=0))))[0].status
     assert (status.phase, status.reason) == ("Failed", "Cancelled")
+
+
+@pytest.mark.parametrize(
+    "evidence",
+    [
+        listed(ended(Reason.ERROR, claim=Claim.SEALED), sealed=True),
+        listed(ended(Reason.ERROR, code(1, input_error="data.csv: curl was killed"))),
+    ],
+    ids=["before its claim", "while it fetches its inputs"],
+)
+def test_a_script_that_a_cancel_stops_before_its_command_is_cancelled(evidence):
+    cancelling = step(edit(STARTED, cancel=True), listed(RUNNING))[0]
+    assert step(cancelling, evidence)[0].status.reason is Reason.CANCELLED

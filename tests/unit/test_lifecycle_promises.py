@@ -7,13 +7,13 @@ from datetime import timedelta
 import pytest
 
 from jobferry.api.status import JobStatus, Reason
-from jobferry.backends.driver import Entry
-from jobferry.backends.tracing import is_plain, trace
-from jobferry.controller.tracking import live_attempts
+from jobferry.backends.scheduler.driver import ListedJob
+from jobferry.backends.scheduler.tracing import is_plain, trace
+from jobferry.controller.job.attempts import live_attempts
+from jobferry.jobscript.records import SEAL, Traces
 from jobferry.lifecycle.decide import decide
 from jobferry.lifecycle.decision import Action
-from jobferry.lifecycle.evidence import Deferred, Evidence, Observation, Record, Refused, Stage, Unclear
-from jobferry.remote.records import SEAL, Traces
+from jobferry.lifecycle.evidence import Ambiguous, Evidence, Observation, Record, Refused, Retryable, Stage
 from tests.unit.builders import DELAY, NOW, VIEW, delete, edit, job
 
 HISTORIES, STEPS = 400, 70
@@ -136,10 +136,10 @@ class History:
         folder = self.folder
         if self.action is Action.SUBMIT:
             number = self.job.status.attempt.submission
-            if number not in folder.receipts or isinstance(folder.receipts[number], Deferred):
+            if number not in folder.receipts or isinstance(folder.receipts[number], Retryable):
                 folder.receipts[number] = self.submit(str(number))
             answer = folder.receipts[number]
-            known = {"observation" if isinstance(answer, Observation) else "setback": answer}
+            known = {"observation" if isinstance(answer, Observation) else "submit_error": answer}
             self.evidence = Evidence(sealed=self.evidence.sealed, **known)
             self.reached.add(f"submission {number}")
         elif self.action in (Action.WITHDRAW, Action.CANCEL):
@@ -158,8 +158,13 @@ class History:
             return self.folder.jobs[native_id]
         if fate == "late":
             self.folder.in_transit.append(native_id)
-        known = {"refused": Refused(Reason.REJECTED, "no"), "capped": Deferred(Reason.THROTTLED, "later")}
-        return known.get(fate, Unclear("timed out", passing=self.random.random() < 0.3))
+        known = {"refused": Refused(Reason.REJECTED, "no"), "capped": Retryable(Reason.THROTTLED, "later")}
+        ambiguous = [
+            Ambiguous("timed out"),
+            Ambiguous("odd", transient=False),
+            Ambiguous("no", False, refusal="no"),
+        ]
+        return known.get(fate, self.random.choices(ambiguous, [3, 6, 1])[0])
 
     def advance(self):
         folder = self.folder
@@ -191,8 +196,8 @@ class History:
         folder, status = self.folder, self.job.status
         if not status.live_attempt:
             return
-        handle = next(live_attempts(self.job)).handle
-        entries = [] if empty else [Entry(handle.token, seen) for seen in folder.jobs.values()]
+        handle = next(live_attempts(self.job))[1]
+        entries = [] if empty else [ListedJob(handle.token, seen) for seen in folder.jobs.values()]
         seen = trace(handle, entries, Traces(folder.holder, folder.record), has_history=False)
         if is_plain(handle, entries):
             seen = entries[0].observation

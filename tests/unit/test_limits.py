@@ -1,13 +1,13 @@
 import pytest
 
-from jobferry.backends.planning import make_plan
-from jobferry.backends.registry import ABILITIES
+from jobferry.backends.registry import CAPABILITIES
 from jobferry.errors import Refusal
+from jobferry.plan.builder import make_plan
 from tests.unit.builders import backend_spec, job
 
 
 def plan(limits, kind="slurm", defaults=None, **spec):
-    return make_plan(job(**spec), backend_spec(limits=limits, defaults=defaults or {}), ABILITIES[kind])
+    return make_plan(job(**spec), backend_spec(limits=limits, defaults=defaults or {}), CAPABILITIES[kind])
 
 
 @pytest.mark.parametrize(
@@ -42,6 +42,8 @@ def test_a_list_admits_only_what_it_names(name):
         ({"cpu": 4}, "-c99"),
         ({"memory": "1Gi"}, "--nodes=9"),
         ({"gpu": 1}, "--gres=gpu:8"),
+        ({"gpu": 1}, "--tres-per-task=gres/gpu=8"),
+        ({"cpu": 1}, "--tres-per-task=license/x=1,cpu=8"),
         ({"timeLimit": "1h"}, "--time=999"),
         ({"queues": ["a"]}, "-pb"),
     ],

@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from jobferry.backends.contract import Handle
-from jobferry.backends.lsf import Lsf
-from jobferry.backends.lsf.flavour import Flavour
-from jobferry.backends.planning import make_plan
+from jobferry.backends.scheduler.lsf import Lsf
+from jobferry.backends.scheduler.lsf.flavour import Flavour
 from jobferry.errors import Refusal
+from jobferry.plan.builder import make_plan
 from tests.unit.builders import TOKEN, backend_spec, job
 
 IBM = Flavour(product="lsf", release=(10, 1, 0, 13), unit="MB")
@@ -23,7 +23,7 @@ VOLCLAVA = Flavour(product="volclava", release=(2, 2))
 def command(spec, flavour=IBM, **backend):
     driver = Lsf(backend_spec(type="lsf", **backend))
     driver.flavour = flavour
-    return driver.submit_command(make_plan(job(**spec), driver.spec, Lsf.abilities), "name")
+    return driver.submit_command(make_plan(job(**spec), driver.spec, Lsf.capabilities), "name")
 
 
 def options(spec, flavour=IBM, **backend):
@@ -159,7 +159,7 @@ def test_an_id_that_a_job_forged_in_its_claim_reaches_no_shell(history):
 
 def test_an_array_counts_from_one_and_each_element_has_its_own_output():
     driver = Lsf(backend_spec(type="lsf"))
-    plan = replace(make_plan(job(), driver.spec, Lsf.abilities), array_size=3)
+    plan = replace(make_plan(job(), driver.spec, Lsf.capabilities), array_size=3)
     assert "-J 'name[1-3]' -o scheduler.%J.%I.out " in driver.submit_command(plan, "name")
 
 
@@ -177,5 +177,5 @@ def test_the_history_is_asked_about_single_elements(history, tmp_path):
 
 
 def test_tasks_without_an_id_are_looked_for_by_their_batch():
-    handles = [Handle(token=f"{TOKEN}.{n}", namespace="lab", name="align") for n in (3, 4)]
+    handles = [Handle(token=TOKEN.task(n), namespace="lab", name="align") for n in (3, 4)]
     assert Lsf(backend_spec(type="lsf")).history_steps(handles)["names"].endswith(f"-J '{TOKEN}.*'")

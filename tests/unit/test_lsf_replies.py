@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobferry.backends.driver import Complaint, Cpus
-from jobferry.backends.lsf import Lsf, json_form, states
-from jobferry.backends.lsf.flavour import Flavour
-from jobferry.errors import BackendError, Trouble
+from jobferry.backends.scheduler.driver import Complaint, Cpus
+from jobferry.backends.scheduler.lsf import Lsf, json_form, states
+from jobferry.backends.scheduler.lsf.flavour import Flavour
+from jobferry.errors import BackendError, NotReadyReason
 from jobferry.lifecycle.evidence import Claim, Record, Stage
-from jobferry.remote.shell import Reply
+from jobferry.transport.shell import Reply
 from tests.unit.builders import RECORDINGS, TOKEN, backend_spec, ending
 
 FOLDER = RECORDINGS / "lsf"
@@ -99,7 +99,7 @@ def test_without_term_reasons_the_peak_shows_a_memory_kill_and_the_record_a_time
     (within,) = queue(runs("memory", "bjobs -l")[0].out.replace("312 Mbytes", "49 Mbytes") + END, VOLCLAVA)
     assert outcome(within.observation) == ("Error", 130, None)
     for (seen,) in (bjobs_saw("walltime"), bhist_saw("walltime")):
-        assert (seen.exit_code, seen.reticent) == (140, True)
+        assert (seen.exit_code, seen.hides_kill_reason) == (140, True)
 
 
 def test_bhist_shows_that_a_job_which_ignored_its_signals_was_cancelled():
@@ -197,6 +197,7 @@ def test_an_exit_without_a_code_is_no_exit_0(before, no_code):
         ("DONE", "TERM_RUNLIMIT: job killed", "DeadlineExceeded"),
         ("EXIT", "TERM_FORCE_ADMIN: job killed", "Cancelled"),
         ("EXIT", "TERM_PREEMPT: job killed", "Preempted"),
+        ("EXIT", "TERM_RC_RECLAIM: job killed and requeued", "Preempted"),
         ("DONE", "TERM_OF_A_LATER_RELEASE: job killed", "Error"),
         ("ZOMBI", "", "NodeLost"),
         ("DONE", "", "Completed"),
@@ -212,27 +213,31 @@ def test_lsfs_verdict_outranks_a_record_of_0(state, why, expected):
 def test_one_bad_record_hides_no_other_and_its_job_is_not_gone():
     text = document({"STAT": "EXIT", "EXIT_CODE": "?"}, {"JOB_NAME": "odd"}, {"STAT": "RUN"})
     found = queue(text.replace("odd", 'a "b" \\x'))
-    assert [entry.observation.stage for entry in found] == [Stage.UNKNOWN, Stage.RUNNING]
+    assert [entry.observation.stage for entry in found] == [Stage.RUNNING, Stage.UNKNOWN]
+    assert '"EXIT_CODE": "?"' in found[1].observation.native_state
 
 
 @pytest.mark.parametrize("driver", [IBM, VOLCLAVA], ids=["json", "long"])
 @pytest.mark.parametrize(
     ("reply", "trouble"),
     [
-        *((reply, Trouble.SCHEDULER_DOWN) for reply in runs("daemon-down", "bjobs")),
-        *((replace(one, status=0), Trouble.SCHEDULER_DOWN) for one in runs("daemon-down", "bjobs.*json")),
-        (runs("bjobs-o-fields", "exit_code")[0], Trouble.SCHEDULER_DOWN),
-        (runs("bjobs-o-fields", "stat")[0], Trouble.UNREADABLE_REPLY),
-        (replace(runs("unknown-id", "bjobs.*28")[0], status=0), Trouble.UNREADABLE_REPLY),
-        (Reply(127, "", "bjobs: not found"), Trouble.SCHEDULER_NOT_FOUND),
-        (Reply(0, END), Trouble.UNREADABLE_REPLY),
-        (Reply(0, f"Please do not poll so often{END}"), Trouble.UNREADABLE_REPLY),
+        *((reply, NotReadyReason.SCHEDULER_DOWN) for reply in runs("daemon-down", "bjobs")),
+        *(
+            (replace(one, status=0), NotReadyReason.SCHEDULER_DOWN)
+            for one in runs("daemon-down", "bjobs.*json")
+        ),
+        (runs("bjobs-o-fields", "exit_code")[0], NotReadyReason.SCHEDULER_DOWN),
+        (runs("bjobs-o-fields", "stat")[0], NotReadyReason.UNREADABLE_REPLY),
+        (replace(runs("unknown-id", "bjobs.*28")[0], status=0), NotReadyReason.UNREADABLE_REPLY),
+        (Reply(127, "", "bjobs: not found"), NotReadyReason.SCHEDULER_NOT_FOUND),
+        (Reply(0, END), NotReadyReason.UNREADABLE_REPLY),
+        (Reply(0, f"Please do not poll so often{END}"), NotReadyReason.UNREADABLE_REPLY),
     ],
 )
 def test_a_failed_listing_is_not_an_empty_one(driver, reply, trouble):
     with pytest.raises(BackendError) as raised:
         driver.parse_listing({"bjobs": reply})
-    assert raised.value.trouble is trouble
+    assert raised.value.reason is trouble
 
 
 @pytest.mark.parametrize(
@@ -258,7 +263,7 @@ def test_every_recorded_bsub_gives_one_id_or_a_complaint_from_the_table():
             if reply.status and said:
                 found.setdefault(path.stem, set()).add(IBM.complaint(said))
     assert found == {
-        "daemon-down": {Complaint.PASSING},
+        "daemon-down": {Complaint.TRANSIENT},
         **{name: {Complaint.REJECTED} for name in ("bad-queue", "esub-chatter", "submit")},
     }
 
@@ -269,8 +274,8 @@ def test_every_recorded_bsub_gives_one_id_or_a_complaint_from_the_table():
         ("User <alice>: Pending job threshold reached. Job not submitted.", Complaint.THROTTLED),
         ("short: Queue has been closed. Job not submitted.", Complaint.THROTTLED),
         ("RUNLIMIT: Cannot exceed queue's hard limit(s). Job not submitted.", Complaint.REJECTED),
-        ("Contacting batch daemon: Communication timeout. Job not submitted.", Complaint.PASSING),
-        ("Cannot allocate memory. Job not submitted.", None),
+        ("Contacting batch daemon: Communication timeout. Job not submitted.", Complaint.TRANSIENT),
+        ("Name a project. Job not submitted.", None),
     ],
 )
 def test_only_a_clear_refusal_counts_as_one(said, expected):
@@ -290,6 +295,9 @@ def probed(lsid, conf=None, bparams=None, **spec):
         (f"LSF 11.0 comes soon\n{IBM_LSID}", ("10.1.0.13", True, True)),
         ("IBM Spectrum LSF Standard 10.1.0.0, Jul 08 2016", ("10.1.0.0", True, False)),
         ("IBM Platform LSF Standard 9.1.3.0, Jul 04 2014", ("9.1.3.0", True, False)),
+        ("IBM Spectrum LSF Standard 10.1.0.13, April 15 2022", ("10.1.0.13", True, True)),
+        ("openlava project 2.2, June 11 2015", ("openlava 2.2", False, False)),
+        ("IBM Spectrum LSF 10.1.0.15 build 1, 2025-05-02", ("10.1.0.15", True, True)),
         ("Something new\nMy cluster name is a", (None, False, False)),
     ],
 )
@@ -433,3 +441,57 @@ def test_the_probe_finds_the_largest_array(bparams, limit):
     driver = lsf("")
     driver.parse_probe({"lsid": Reply(0, IBM_LSID), "conf": Reply(0, ""), "bparams": Reply(0, bparams)})
     assert driver.array_limit == limit
+
+
+def test_an_arrays_own_record_beside_its_elements_is_no_fault():
+    records = [{"JOB_NAME": f"{TOKEN}.5-a{index}", "STAT": "RUN"} for index in ("[1-2]", "[1]")]
+    assert tasks(queue(document(*records))) == [(".5", "7[1]", None)]
+    whole = f"Job <59>, Job Name <{TOKEN}.5-a[1-4]>, User <alice>\n\nSummary of time in seconds\n"
+    assert tasks(queue(whole + array_reply("bjobs -l") + END, VOLCLAVA)) == ELEMENTS
+    assert tasks(history(whole + array_reply("bhist -l"))) == ELEMENTS
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("Tue Dec  2 ", "2025-12-02 "), ("User <", "Owner <"), ("Job <7>", "Id <7>")]
+)
+def test_a_whole_record_of_the_history_in_another_format_is_shown(old, new):
+    (entry,) = history(WRAPPED.replace(old, new))
+    assert (entry.token, entry.observation.stage, entry.observation.native_id) == (TOKEN, Stage.UNKNOWN, None)
+    assert new in entry.observation.native_state
+
+
+@pytest.mark.parametrize(
+    ("ending", "expected"),
+    [
+        (["Done successfully. The CPU time used is 1 seconds."], (None, None)),
+        (["Exited with exit code 3. The CPU time used is 1 seconds."], ("Error", 3)),
+        (
+            ["Exited by LSF signal 9.", "Completed <exit>; TERM_RUNLIMIT: job killed"],
+            ("DeadlineExceeded", 137),
+        ),
+        (["Signal <KILL> requested by user <alice>;", "Exited by signal 2."], ("Cancelled", 130)),
+    ],
+)
+@pytest.mark.parametrize("year", ["", " 2025"])
+def test_a_line_may_wrap_at_any_place_and_lose_its_blank_there(ending, expected, year):
+    state = "EXIT" if expected[0] else "DONE"
+    events = ["Submitted from host <login>;", "[1] Dispatched 2 Task(s) on Host(s) <n1> <n2>;", *ending]
+    lines = [f"Job <7>, Job Name <{TOKEN}-a>, User <alice>, Project <p>, Status <{state}>, Queue <q>"]
+    lines += [f"Tue Dec  2 14:46:40{year}: {event}" for event in events]
+    text, gap = "\n".join(lines), "\n" + " " * (21 + len(year))
+    for place in range(1, len(text)):
+        before, after = text[:place], text[place:]
+        if before.endswith("\n"):
+            continue
+        for wrapped in {before + gap + after, before.rstrip(" ") + gap + after.lstrip(" ")}:
+            for (entry,) in (queue(wrapped + END, OLD), history(f"{wrapped}\n\nSummary of time in seconds")):
+                seen = entry.observation
+                assert (entry.token, seen.native_id, seen.node) == (TOKEN, "7", "n1,n2"), wrapped
+                assert (seen.native_state, (seen.reason, seen.exit_code)) == (state, expected), wrapped
+
+
+def test_no_recorded_answer_is_garbled():
+    found = [entry for text in long_records("bjobs .*-l") for entry in queue(text + END, VOLCLAVA)]
+    found += [entry for text in long_records("bhist") for entry in history(text)]
+    assert found
+    assert [entry for entry in found if not entry.observation.native_id] == []

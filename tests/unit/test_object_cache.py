@@ -1,7 +1,7 @@
 import pytest
 
-from jobferry.cache import Cache, Packed
-from jobferry.kube import PODS
+from jobferry.kube.cache import REMOVAL_MEMORY, Cache, Packed
+from jobferry.kube.client import PODS
 
 KEY = ("lab", "a")
 
@@ -73,3 +73,46 @@ def test_a_list_that_began_before_a_deletion_does_not_bring_the_object_back():
     cache.remove(body(9))
     cache.reset([Packed.of(body(5))], 7)
     assert cache.get(KEY) is None
+
+
+@pytest.mark.parametrize(
+    "removal",
+    [
+        lambda cache: cache.remove(body(9)),
+        lambda cache: cache.refresh(body(5), None),
+        lambda cache: cache.refresh(body(5), body(8, deletionTimestamp="now")),
+        lambda cache: cache.reset([], 9),
+    ],
+    ids=["event", "404", "last finalizer", "list"],
+)
+def test_a_late_event_brings_no_deleted_object_back(removal):
+    cache = cache_of(body(5))
+    removal(cache)
+    cache.reset([], 6)
+    cache.put(body(8))
+    assert list(cache) == []
+    cache.put(body(10, uid="second"))
+    assert cache.get(KEY) == body(10, uid="second")
+
+
+def test_a_deletion_that_overtakes_the_first_list_is_kept():
+    cache = cache_of()
+    cache.remove(body(9))
+    cache.reset([Packed.of(body(5))], 7)
+    assert list(cache) == []
+
+
+def test_an_object_can_leave_the_selector_and_return():
+    cache = cache_of(body(5))
+    cache.remove(body(6))
+    cache.put(body(7))
+    assert cache.get(KEY) == body(7)
+
+
+def test_only_recent_removals_are_remembered():
+    now = 0
+    cache = Cache(PODS, clock=lambda: now)
+    for now in range(1, 3 * REMOVAL_MEMORY):
+        cache.put(body(now, uid=str(now)))
+        cache.remove(body(now, uid=str(now)))
+    assert len(cache._removals) == REMOVAL_MEMORY + 1

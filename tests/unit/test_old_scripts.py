@@ -5,10 +5,10 @@ import subprocess
 import pytest
 
 from jobferry.api.attempt import Attempt
-from jobferry.backends import streams
-from jobferry.backends.planning import make_plan
 from jobferry.backends.registry import DRIVERS
 from jobferry.errors import Refusal
+from jobferry.jobscript import streams
+from jobferry.plan.builder import make_plan
 from tests.unit.builders import PLACE, TOKEN, backend_spec, job
 
 NODE = {"JOBFERRY_NAME": "align", "HOME": "/home/a", "SLURM_JOB_ID": "7", "SLURM_ARRAY_TASK_ID": "2"}
@@ -16,13 +16,13 @@ NODE |= {"LSB_JOBID": "7", "LSB_JOBINDEX": "2", "JOB_ID": "7", "SGE_TASK_ID": "2
 
 
 def plan(kind, lines, **spec):
-    abilities = DRIVERS[kind].abilities
-    script = "".join(f"{abilities.directive} {line}\r\n" for line in lines.split("|"))
-    return make_plan(job(script=f"{script}true", **spec), backend_spec(type=kind), abilities)
+    capabilities = DRIVERS[kind].capabilities
+    script = "".join(f"{capabilities.directive} {line}\r\n" for line in lines.split("|"))
+    return make_plan(job(script=f"{script}true", **spec), backend_spec(type=kind), capabilities)
 
 
 def files(kind, lines, **spec):
-    words = streams.shell_words(plan(kind, lines, **spec), DRIVERS[kind].abilities)
+    words = streams.shell_words(plan(kind, lines, **spec), DRIVERS[kind].capabilities)
     show = "printf '%s\n' " + " ".join(words.get(name, "''") for name in ("stdin", "stdout", "stderr"))
     return subprocess.run(
         ["/bin/sh", "-c", show], env=NODE, capture_output=True, text=True
@@ -62,7 +62,7 @@ def test_the_streams_go_where_the_directives_say(kind, lines, expected):
     ],
 )
 def test_an_output_file_is_replaced_unless_it_is_shared_or_meant_to_grow(kind, lines, spec, replaced):
-    assert ("stdout" in streams.replaced(plan(kind, lines, **spec), DRIVERS[kind].abilities)) == replaced
+    assert ("stdout" in streams.replaced(plan(kind, lines, **spec), DRIVERS[kind].capabilities)) == replaced
 
 
 def test_a_field_outranks_a_directive_and_is_plain_text():
@@ -87,7 +87,7 @@ def test_a_retry_raises_what_a_directive_asked_for(kind, lines, memory, seconds)
     assert (first.asked_memory, first.asked_time) == (memory, seconds)
     second = first.for_attempt(Attempt(number=2, token=TOKEN, placement=PLACE, memory="64Gi", time_limit=1e6))
     assert (second.memory_mb, second.time_limit) == (65536, 1e6)
-    assert not [option for option in second.options if option.meaning.amount]
+    assert not [option for option in second.options if option.option_spec.amount]
 
 
 @pytest.mark.parametrize(

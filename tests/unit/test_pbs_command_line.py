@@ -4,19 +4,21 @@ import pytest
 
 from jobferry.api.attempt import Attempt
 from jobferry.backends.contract import Handle
-from jobferry.backends.pbs import Pbs
-from jobferry.backends.planning import make_plan
+from jobferry.backends.scheduler.pbs import Pbs
 from jobferry.errors import Refusal
+from jobferry.plan.builder import make_plan
+from jobferry.transport.shell import Reply
 from tests.unit.builders import PLACE, TOKEN, backend_spec, job
 from tests.unit.pbs_family import command, resources
 
-ALWAYS = ["qsub", "-f", "-o", "scheduler.$$.out", "-N", "name", "-j", "oe"]
+ALWAYS = ["-f", "-o", "scheduler.$$.out", "-N", "name", "-j", "oe"]
 START = ["--", "/bin/sh", "-c", 'exec /bin/sh "$PBS_O_WORKDIR/job.sh"']
 PBS = Pbs(backend_spec(type="pbs"))
 
 
 def options(spec, backend=None):
-    words = command(Pbs, spec, backend)
+    program, _, *words = command(Pbs, spec, backend)
+    assert program == "jf_qsub"
     assert (words[: len(ALWAYS)], words[-len(START) :]) == (ALWAYS, START)
     return words[len(ALWAYS) : -len(START)]
 
@@ -98,19 +100,19 @@ def test_qdel_gets_one_id_at_a_time_and_a_failure_stops_no_other():
 def test_an_array_is_always_rerunnable_and_each_element_has_its_own_output(spec):
     words = command(Pbs, spec, array_size=3)
     assert words[3] == "scheduler.$$.out-^array_index^"
-    assert words[len(ALWAYS) : -len(START)] == ["-J", "0-2", "-r", "y"]
+    assert words[1 + len(ALWAYS) : -len(START)] == ["-J", "0-2", "-r", "y"]
 
 
 def test_the_usual_lines_of_an_old_script_do_not_reach_qsub():
     spec = {"script": "#PBS -S /bin/bash\n#PBS -koe -R oe -j oe -o log\ntrue"}
     assert options(spec) == ["-r", "n"]
-    assert make_plan(job(**spec), PBS.spec, Pbs.abilities).script.interpreter == ["/bin/bash"]
+    assert make_plan(job(**spec), PBS.spec, Pbs.capabilities).script.interpreter == ["/bin/bash"]
 
 
 def test_a_retry_raises_the_memory_in_a_select_of_one_kind_of_chunk():
     def plan(select):
         spec = job(script=f"#PBS -l select={select}\ntrue", retry=[{"limit": 1, "memoryFactor": 2}])
-        return make_plan(spec, PBS.spec, Pbs.abilities)
+        return make_plan(spec, PBS.spec, Pbs.capabilities)
 
     first = plan("2:vmem=9gb:mem=2gb:ncpus=4")
     assert first.asked_memory == "2Gi"
@@ -118,3 +120,15 @@ def test_a_retry_raises_the_memory_in_a_select_of_one_kind_of_chunk():
     assert "-r n -l select=2:vmem=9gb:mem=4096mb:ncpus=4 --" in PBS.submit_command(second, "name")
     with pytest.raises(Refusal, match="needs a size"):
         plan("1:mem=2gb+1:mem=8gb")
+
+
+@pytest.mark.parametrize(("version", "wide"), [("14.1.2", False), ("18.1.4", True), ("2022.1.3", True)])
+def test_a_release_whose_wide_form_is_a_table_is_asked_without_it(version, wide):
+    driver = Pbs(PBS.spec)
+    driver.parse_probe({"version": Reply(0, f"pbs_version = {version}\n")})
+    listing, history = driver.listing_steps()["qstat"], driver.history_steps([handle("7.head"), handle(None)])
+    found = [
+        " -u " in listing,
+        *(" -w " in line for line in (listing, history["qstat 0"], history["qstat latest"])),
+    ]
+    assert found == [wide] * 4

@@ -4,15 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobferry.backends.pbs import Pbs
-from jobferry.backends.pbs_family import notices
-from jobferry.backends.torque import Torque
+from jobferry.backends.scheduler.pbs import Pbs
+from jobferry.backends.scheduler.pbs_family import notices
+from jobferry.backends.scheduler.torque import Torque
 from jobferry.errors import BackendError
 from jobferry.lifecycle.evidence import Stage
-from jobferry.remote.shell import Reply
+from jobferry.transport.shell import Reply
 from tests.fakes.pbs_family import record
-from tests.unit.builders import TOKEN, backend_spec
-from tests.unit.pbs_family import SERVER, job_record, listing
+from tests.unit.builders import RECORDINGS, TOKEN, backend_spec
+from tests.unit.pbs_family import SERVER, job_record, listing, ours, replies
 
 PBS, TORQUE = Pbs(backend_spec(type="pbs")), Torque(backend_spec(type="torque"))
 
@@ -27,11 +27,15 @@ def torque_record(number, status):
     return job_record("C", number, "jf" + "abcde"[number] * 12, **values)
 
 
+def history(text):
+    return PBS.parse_history({"qstat 0": Reply(0, text)}).entries
+
+
 READERS = pytest.mark.parametrize(
     ("write", "read"),
     [
         (pbs_record, lambda text: listing(PBS, f"{text}\n").entries),
-        (pbs_record, lambda text: PBS.parse_history({"qstat 0": Reply(0, text)}).entries),
+        (pbs_record, history),
         (torque_record, lambda text: listing(TORQUE, f"{text}\n").entries),
     ],
     ids=["pbs", "pbs history", "torque"],
@@ -69,7 +73,8 @@ def test_a_record_that_is_cut_off_hides_no_other_and_no_failure(write, read, sta
     assert expected <= set(found)
     for entry in results(found) - expected:
         assert bool(entry.observation.reason) == bool(statuses[-1])
-    if "-align" in cut:
+    # The history's last record may be cut off, and is then left out.
+    if "-align" in cut and ("".join(records).endswith("\n\n") or read is not history):
         assert len(found) == len(statuses)
 
 
@@ -88,7 +93,7 @@ def test_a_history_that_is_cut_off_gives_only_true_results(statuses, data):
         PBS.parse_history({"qstat 0": Reply(0, part)}).entries
         for part in (text, text[: data.draw(st.integers(0, len(text)))])
     )
-    assert results(cut) <= set(whole)
+    assert set(cut) <= set(whole)
 
 
 @given(chatter=CHATTER, data=st.data())
@@ -114,3 +119,24 @@ def test_a_node_that_is_cut_off_gives_no_capacity(driver, data):
 @DRIVERS
 def test_the_id_is_found_among_a_wrappers_lines(driver):
     assert driver.submitted_ids("300 hours are left\n7.head.example.org\r\nBye") == ["7.head.example.org"]
+
+
+@READERS
+@pytest.mark.parametrize(
+    ("old", "new"), [("job_state =", "job_state:"), ("Job Id: 1", "Job Id: x1"), ("Job_Name", "name")]
+)
+def test_a_record_in_another_format_is_shown(write, read, old, new):
+    good, bad = read(write(0, 0) + write(1, 3).replace(old, new))
+    assert (good.observation.stage, bad.token, bad.observation.native_id) == (
+        Stage.ENDED,
+        "jf" + "b" * 12,
+        None,
+    )
+    assert all(part in bad.observation.native_state for part in ("1.head", "job_state", "xit_status = 3"))
+
+
+def test_no_recorded_answer_is_garbled():
+    answers = [one for path in (RECORDINGS / "pbs").glob("*.txt") for one in replies(path.stem, "qstat")]
+    found = [entry for one in answers if one.out.startswith("Job Id: ") for entry in history(ours(one.out))]
+    assert found
+    assert [entry for entry in found if not entry.observation.native_id] == []

@@ -4,12 +4,12 @@ from dataclasses import replace
 import pytest
 
 from jobferry.backends.contract import Handle
-from jobferry.backends.driver import Complaint, Cpus
-from jobferry.backends.pbs import Pbs
-from jobferry.backends.pbs_family import notices
-from jobferry.errors import BackendError, Trouble
+from jobferry.backends.scheduler.driver import Complaint, Cpus
+from jobferry.backends.scheduler.pbs import Pbs
+from jobferry.backends.scheduler.pbs_family import notices
+from jobferry.errors import BackendError, NotReadyReason
 from jobferry.lifecycle.evidence import Claim, Record, Stage
-from jobferry.remote.shell import Reply
+from jobferry.transport.shell import Reply
 from tests.fakes.pbs_family import record
 from tests.unit.builders import TOKEN, backend_spec, ending
 from tests.unit.pbs_family import listing, ours, replies, seen
@@ -133,17 +133,20 @@ def test_without_history_the_nodes_notice_gives_the_verdict(tmp_path, recording,
 @pytest.mark.parametrize(
     ("reply", "trouble"),
     [
-        (*replies("daemon-down", "qstat"), Trouble.SCHEDULER_DOWN),
-        (Reply(127, "", "qstat: not found"), Trouble.SCHEDULER_NOT_FOUND),
-        (Reply(0, ""), Trouble.UNREADABLE_REPLY),
-        (Reply(0, '{"pbs_version": "23", "Jobs": {}}'), Trouble.UNREADABLE_REPLY),
-        (Reply(0, "Job Id: 7.head\n    Job_Name = a\n    job_state = R\n\n"), Trouble.UNREADABLE_REPLY),
+        (*replies("daemon-down", "qstat"), NotReadyReason.SCHEDULER_DOWN),
+        (Reply(127, "", "qstat: not found"), NotReadyReason.SCHEDULER_NOT_FOUND),
+        (Reply(0, ""), NotReadyReason.UNREADABLE_REPLY),
+        (Reply(0, '{"pbs_version": "23", "Jobs": {}}'), NotReadyReason.UNREADABLE_REPLY),
+        (
+            Reply(0, "Job Id: 7.head\n    Job_Name = a\n    job_state = R\n\n"),
+            NotReadyReason.UNREADABLE_REPLY,
+        ),
     ],
 )
 def test_anything_but_a_whole_listing_is_a_failed_poll(reply, trouble):
     with pytest.raises(BackendError) as caught:
         PBS.parse_listing({"qstat": reply})
-    assert caught.value.trouble is trouble
+    assert caught.value.reason is trouble
 
 
 def test_a_table_is_not_an_empty_listing():
@@ -157,7 +160,7 @@ def test_recorded_submissions():
     for reply in answers:
         assert PBS.submitted_ids(reply.out + reply.errors) == reply.out.split()
         assert PBS.complaint(reply.errors) is (Complaint.REJECTED if reply.status else None)
-    assert PBS.complaint(replies("daemon-down", "qsub$")[0].errors) is Complaint.PASSING
+    assert PBS.complaint(replies("daemon-down", "qsub$")[0].errors) is Complaint.TRANSIENT
 
 
 def test_a_cap_is_no_refusal():
@@ -219,7 +222,7 @@ def test_an_element_gets_only_its_own_notice(tmp_path):
     step = notices.step(
         [
             Handle(
-                token=f"{TOKEN}.{5 + n}",
+                token=TOKEN.task(5 + n),
                 namespace="a",
                 name="a",
                 folder=str(tmp_path),

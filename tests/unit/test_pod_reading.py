@@ -5,7 +5,7 @@ import pytest
 
 from jobferry.backends.pod import backend, reading, staging
 from jobferry.backends.pod.manifest import CONTAINER, GATE
-from jobferry.kube import ApiError
+from jobferry.kube.client import ApiError
 from jobferry.lifecycle.evidence import Claim, Stage
 from tests.unit.builders import NOW, RECORDINGS, ending
 
@@ -65,7 +65,7 @@ def test_a_recorded_wait_has_its_reason_and_the_clusters_words(name, reason, wor
 @pytest.mark.parametrize(("privileged", "reason"), [(True, "PrivilegedDenied"), (False, "Rejected")])
 def test_a_refusal_by_pod_security_is_final(privileged, reason):
     said = (RECORDINGS / "pod" / "refused.txt").read_text().partition('"STDIN": ')[2]
-    assert backend._setback(ApiError(403, said), privileged=privileged).reason == reason
+    assert backend._submit_error(ApiError(403, said), privileged=privileged).reason == reason
 
 
 @pytest.mark.parametrize(
@@ -156,3 +156,23 @@ def test_privilege_is_read_from_the_stored_pod(context, expected):
 )
 def test_a_pod_on_a_node_is_taken_back_only_if_it_is_stuck(status, node, expected):
     assert reading.can_be_taken_back(read(status, nodeName=node)) is expected
+
+
+@pytest.mark.parametrize(
+    ("phase", "ended", "expected"),
+    [
+        ("Running", [CONTAINER, staging.OUTPUTS], True),
+        ("Running", [CONTAINER], False),
+        ("Running", ["proxy", staging.OUTPUTS], False),
+        ("Running", [CONTAINER, staging.OUTPUTS, "proxy"], False),
+        ("Failed", [CONTAINER, staging.OUTPUTS], False),
+    ],
+)
+def test_a_sidecar_is_left_alone_until_the_command_and_its_outputs_have_ended(phase, ended, expected):
+    every = [CONTAINER, staging.OUTPUTS, "proxy"]
+    states = [
+        {"name": one, "state": {"terminated": {"exitCode": 0}} if one in ended else RUNNING} for one in every
+    ]
+    pod = {"spec": {"containers": [{"name": one} for one in every]}}
+    pod["status"] = {"phase": phase, "containerStatuses": states}
+    assert (reading.only_sidecars_remain(pod), reading.has_succeeded(pod)) == (expected, expected)

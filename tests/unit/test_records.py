@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jobferry.jobscript.records import FileHint, Traces, parse_hints, parse_record, parse_traces
 from jobferry.lifecycle.evidence import Record
-from jobferry.remote.records import FileHint, Traces, parse_hints, parse_record, parse_traces
 from tests.unit.builders import TOKEN
 
 FIELDS = {

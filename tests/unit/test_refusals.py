@@ -2,10 +2,10 @@
 
 import pytest
 
-from jobferry.backends.driver import Complaint
 from jobferry.backends.registry import DRIVERS
-from jobferry.backends.script import Script
+from jobferry.backends.scheduler.driver import Complaint
 from jobferry.errors import Refusal
+from jobferry.plan.script import Script
 from tests.unit.builders import backend_spec
 
 
@@ -22,7 +22,7 @@ from tests.unit.builders import backend_spec
 def test_a_refusal_is_not_taken_for_a_timeout(kind, said):
     driver = DRIVERS[kind](backend_spec(type=kind))
     assert driver.complaint(said) is Complaint.REJECTED
-    assert driver.complaint(f"Connection timed out\n{said}") is Complaint.PASSING
+    assert driver.complaint(f"Connection timed out\n{said}") is Complaint.TRANSIENT
 
 
 @pytest.mark.parametrize(

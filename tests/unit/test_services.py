@@ -12,16 +12,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from jobferry.backends.arc import replies as arc
-from jobferry.backends.arc import xrsl
 from jobferry.backends.contract import Handle, Launch
-from jobferry.backends.planning import make_plan
 from jobferry.backends.service import bundle
-from jobferry.backends.slurmrest import replies, requests
+from jobferry.backends.service.arc import replies as arc
+from jobferry.backends.service.arc import xrsl
+from jobferry.backends.service.slurmrest import replies, requests
 from jobferry.errors import Refusal
+from jobferry.jobscript.job_files import shell_path
 from jobferry.lifecycle.evidence import Claim, Stage
-from jobferry.remote.http import pause_for
-from jobferry.remote.job_files import shell_path
+from jobferry.plan.builder import make_plan
+from jobferry.transport.http import pause_for
 from tests.unit.builders import TOKEN, backend_spec, ending, job
 
 TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=12)
@@ -43,7 +43,7 @@ def number(value):
 
 def launch(traits, **spec):
     handle = Handle(token=TOKEN, namespace="lab", name="align", folder="~/r/jobs/lab/align-01234567")
-    return Launch(handle=handle, submission=1, plan=make_plan(job(**spec), traits.spec, traits.abilities))
+    return Launch(handle=handle, plan=make_plan(job(**spec), traits.spec, traits.capabilities))
 
 
 def slurm_job(shape=replies.Job, **fields):
@@ -114,7 +114,12 @@ def test_only_a_job_that_never_had_a_node_is_sealed():
     gated = {"eligible_time": number(replies.GATE), "nodes": ""}
     assert slurm_job(job_state=["PENDING"], **gated).gated
     swept, ran = slurm_job(job_state=["CANCELLED"], **gated), slurm_job(job_state=["CANCELLED"])
-    assert (swept.claim, swept.lapsed, ran.claim, ran.lapsed) == (Claim.SEALED, True, Claim.HELD, False)
+    assert (swept.claim, swept.removed_while_gated, ran.claim, ran.removed_while_gated) == (
+        Claim.SEALED,
+        True,
+        Claim.HELD,
+        False,
+    )
 
 
 @given(st.dictionaries(st.sampled_from(list(replies.Job.model_fields)), JSON, max_size=3))
@@ -168,7 +173,7 @@ def test_an_arc_job_that_gave_up_at_its_gate_counts_for_nothing():
     seen = arc.ended(
         "id", arc.Activity.model_validate(waited | {"Error": "User file: /gate - Timeout waiting"})
     )
-    assert (seen.stage, seen.claim, seen.lapsed) == (Stage.ENDED, Claim.SEALED, True)
+    assert (seen.stage, seen.claim, seen.removed_while_gated) == (Stage.ENDED, Claim.SEALED, True)
 
 
 @settings(max_examples=15)

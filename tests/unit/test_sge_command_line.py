@@ -5,11 +5,12 @@ from fnmatch import fnmatchcase
 
 import pytest
 
+from jobferry.api.token import Token
 from jobferry.backends.contract import Handle
-from jobferry.backends.planning import make_plan
-from jobferry.backends.sge import GridEngine
+from jobferry.backends.scheduler.sge import GridEngine
 from jobferry.errors import Refusal
-from jobferry.remote.shell import Reply
+from jobferry.plan.builder import make_plan
+from jobferry.transport.shell import Reply
 from tests.unit.builders import TOKEN, backend_spec, job
 
 ALWAYS = "-terse -C '' -b n -sync n -S /bin/sh -cwd -j y -o 'scheduler.$JOB_ID.out' -N name"
@@ -31,9 +32,9 @@ def driver(**backend):
 def options(spec, **backend):
     """With * for what every job gets."""
     made = driver(**backend)
-    command = made.submit_command(make_plan(job(**spec), made.spec, made.abilities), "name")
-    assert (command[:5], command[-7:]) == ("qsub ", " job.sh")
-    return command[5:-7].replace(ALWAYS, "*")
+    command = made.submit_command(make_plan(job(**spec), made.spec, made.capabilities), "name")
+    assert (command[:8], command[-7:]) == ("jf_qsub ", " job.sh")
+    return command[8:-7].replace(ALWAYS, "*")
 
 
 def script(*lines, **spec):
@@ -123,7 +124,7 @@ def test_an_option_does_not_get_round_a_limit(argument, limits):
 
 
 def planned(*lines, **spec):
-    return make_plan(job(script="\n".join([*lines, "true"]), **spec), driver().spec, GridEngine.abilities)
+    return make_plan(job(script="\n".join([*lines, "true"]), **spec), driver().spec, GridEngine.capabilities)
 
 
 def test_an_array_counts_from_one():
@@ -148,7 +149,9 @@ def test_qdel_gets_only_numbers():
 
 
 def qacct_arguments(tokens, prelude=""):
-    (step,) = driver().history_steps([Handle(token=t, namespace="n", name="a") for t in tokens]).values()
+    (step,) = (
+        driver().history_steps([Handle(token=Token(t), namespace="n", name="a") for t in tokens]).values()
+    )
     lines = f'{prelude}\nqacct() {{ printf "\'%s\' " "$@"; }}\n{step}'
     (call,) = subprocess.check_output(["sh", "-c", lines], text=True).splitlines()[:-1]
     return shlex.split(call)[2:]

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobferry.api.status import Reason
-from jobferry.backends.driver import Complaint, Cpus, Entry
-from jobferry.backends.sge import GridEngine
-from jobferry.errors import BackendError, Trouble
+from jobferry.backends.scheduler.driver import Complaint, Cpus, ListedJob
+from jobferry.backends.scheduler.sge import GridEngine
+from jobferry.errors import BackendError, NotReadyReason
 from jobferry.lifecycle.evidence import Observation, Stage
-from jobferry.remote.shell import Reply
+from jobferry.transport.shell import Reply
 from tests.unit.builders import RECORDINGS, TOKEN, backend_spec, ending
 
 SGE = GridEngine(backend_spec(type="sge"))
@@ -107,7 +107,68 @@ def test_a_job_that_runs_again_has_not_ended():
 
 
 def test_a_bad_record_hides_no_other():
-    assert [seen.exit_code for seen in history(qacct("success", exit_status="?") + qacct("exit3"))] == [3]
+    bad, good = history(qacct("success", exit_status="?") + qacct("exit3"))
+    assert (bad.stage, bad.native_id, good.exit_code) == (Stage.UNKNOWN, None, 3)
+    assert "failed 0 exit_status ?" in bad.native_state
+
+
+@pytest.mark.parametrize("field", ["jobname", "jobnumber", "failed", "exit_status", "maxvmem"])
+def test_a_whole_record_that_lacks_a_field_is_shown(field):
+    (seen,) = history(qacct("exit3").replace(f"\n{field} ", "\nrenamed "))
+    assert (seen.stage, seen.native_id) == (Stage.UNKNOWN, None)
+
+
+def test_a_half_written_last_record_waits_for_its_rest():
+    lines = qacct("exit3").partition("\nmaxvmem")[0].splitlines(keepends=True)
+    for count in range(len(lines) + 1):
+        assert history(qacct("success") + "".join(lines[:count]) + "\nend of qacct\n") == history(
+            qacct("success")
+        )
+
+
+def later_release(**fields):
+    """A record as Open Cluster Scheduler prints it. Univa's has the same fields, and no category either."""
+    usual = {"jobname": f"{TOKEN}-a", "jobnumber": 7, "taskid": "undefined", "pe_taskid": "NONE", "slots": 2}
+    usual |= {"submit_cmd_line": "qsub -soft -l h_rt=1 -hard -terse -l h_rt=00:01:00,h_vmem=1M job.sh"}
+    usual |= {"failed": "100 : assumedly after job", "exit_status": 137, "ru_wallclock": 9, "maxvmem": 4096}
+    lines = "".join(f"{name:35}{value:<20}\n" for name, value in (usual | fields).items())
+    return f"{'=' * 62}\n{lines}\nend of qacct\n"
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        ({"failed": "44  : execd enforced h_rt limit", "deleted_by": "NONE"}, "DeadlineExceeded"),
+        ({"failed": "45  : execd enforced h_cpu limit"}, "DeadlineExceeded"),
+        ({"failed": "46  : execd enforced h_vmem limit"}, "OOMKilled"),
+        ({"failed": "47  : execd enforced h_rss limit"}, "OOMKilled"),
+        ({"failed": "52  : cgroups enforced memory limit", "deleted_by": "NONE"}, "OOMKilled"),
+        ({"failed": "37  : qmaster enforced h_rt limit"}, "DeadlineExceeded"),
+        ({}, "Cancelled"),
+        ({"deleted_by": "NONE"}, "Cancelled"),
+        ({"ru_wallclock": 59}, "DeadlineExceeded"),
+        ({"ru_wallclock": 50, "wallclock": "60.412"}, "DeadlineExceeded"),
+        ({"maxvmem": 2**21}, "OOMKilled"),
+        ({"submit_cmd_line": "qsub -l h_rss=1M job.sh", "maxrss": 2**21}, "OOMKilled"),
+        ({"deleted_by": "execd@n1", "ru_wallclock": 60}, "DeadlineExceeded"),
+        ({"deleted_by": "execd@n1"}, "OOMKilled"),
+        ({"deleted_by": "execd@n1", "submit_cmd_line": "qsub job.sh"}, "DeadlineExceeded"),
+        ({"deleted_by": "alice@login", "ru_wallclock": 60}, "Cancelled"),
+    ],
+)
+def test_what_killed_a_job_on_a_later_grid_engine(fields, reason):
+    (seen,) = history(later_release(**fields))
+    assert (seen.reason, seen.exit_code, seen.signal) == (reason, 137, "SIGKILL")
+
+
+def test_a_parallel_jobs_task_does_not_speak_for_its_script():
+    (seen,) = history(later_release(failed=0, exit_status=0) + later_release(pe_taskid="1.n2"))
+    assert (seen.reason, seen.exit_code) == (None, 0)
+
+
+def test_a_status_that_is_no_exit_code_is_still_an_end():
+    (seen,) = history(later_release(failed="21  : in recognizing job", exit_status=2**32 - 1))
+    assert (seen.reason, seen.exit_code) == ("NodeLost", None)
 
 
 def test_accounting_that_is_behind_differs_from_none():
@@ -115,6 +176,9 @@ def test_accounting_that_is_behind_differs_from_none():
         assert SGE.parse_history({"qacct": replies(recording, r"qacct -j \d+")[0]}).entries == []
     assert SGE.parse_history({"qacct": replies("qacct-before-flush", "qacct -j 1")[0]}) is None
     assert SGE.parse_history({"qacct": Reply(127)}) is None
+    assert (
+        SGE.parse_history({"qacct": Reply(1, "", "/c/accounting.jsonl: No such file or directory")}) is None
+    )
 
 
 @pytest.mark.parametrize(
@@ -125,7 +189,7 @@ def test_accounting_that_is_behind_differs_from_none():
         ("r hr Rr", Stage.RUNNING, None),
         ("t Rt", Stage.WAITING, Reason.STARTING),
         ("s ts S tT RtS", Stage.SUSPENDED, None),
-        ("dr dRt dS", Stage.ENDING, None),
+        ("dr dRt dS x", Stage.ENDING, None),
         ("Eqw EhRqw", Stage.ENDED, "Error"),
         ("z ERROR rX", Stage.UNKNOWN, None),
     ],
@@ -134,28 +198,31 @@ def test_the_states(states, stage, reason):
     for state in states.split():
         entry = listing(QSTAT.replace("<state>r<", f"<state>{state}<"))[0]
         assert (entry.observation.stage, entry.observation.reason) == (stage, reason)
-        assert entry.lingers == (stage is Stage.ENDED)
+        assert entry.needs_cancel == (stage is Stage.ENDED)
 
 
 def test_an_empty_queue_differs_from_a_dead_qmaster():
     assert listing(replies("probe", "qstat -xml")[0].out) == []
     with pytest.raises(BackendError) as raised:
         SGE.parse_listing({"qstat": replies("controller-down", "qstat -xml")[0]})
-    assert raised.value.trouble is Trouble.SCHEDULER_DOWN
+    assert raised.value.reason is NotReadyReason.SCHEDULER_DOWN
 
 
 def test_a_job_whose_record_is_damaged_is_not_gone():
     damaged = QSTAT.replace(f"{TOKEN}-walltime.job", "jfzzzzzzzzzzzz-a").replace(">12<", ">?<")
     stages = [(entry.token, entry.observation.stage) for entry in listing(damaged)]
     assert (len(stages), stages[-1]) == (9, ("jfzzzzzzzzzzzz", Stage.UNKNOWN))
+    assert "<JB_job_number>?<" in listing(damaged)[-1].observation.native_state
+    assert {entry.observation.stage for entry in listing(QSTAT.replace("JB_name", "name"))} == {Stage.UNKNOWN}
 
 
-def test_an_error_state_comes_with_its_cause():
+@pytest.mark.parametrize("label", ["error reason", "error_reason"])
+def test_an_error_state_comes_with_its_cause(label):
     entries = listing(QSTAT)
     assert SGE.detail_steps(entries) == {"causes": "qstat -j 15,8"}
-    explained = SGE.with_details(entries, {"causes": Reply(0, CAUSE)})
+    explained = SGE.with_details(entries, {"causes": Reply(0, CAUSE.replace("error reason", label))})
     assert {
-        entry.observation.native_id: entry.observation.detail for entry in explained if entry.lingers
+        entry.observation.native_id: entry.observation.detail for entry in explained if entry.needs_cancel
     } == {
         "15": "",
         "8": "error: can't chdir to /nonexistent: No such file or directory",
@@ -163,7 +230,7 @@ def test_an_error_state_comes_with_its_cause():
 
 
 def why_it_waits(native_id, text):
-    waiting = Entry(TOKEN, Observation(stage=Stage.WAITING, native_id=native_id, reason=Reason.QUEUED))
+    waiting = ListedJob(TOKEN, Observation(stage=Stage.WAITING, native_id=native_id, reason=Reason.QUEUED))
     (entry,) = SGE.with_details([waiting], {"causes": Reply(0, text)})
     return entry.observation.reason, entry.observation.detail
 
@@ -181,7 +248,7 @@ def test_what_qsub_answers():
         return {SGE.complaint(reply.errors) for reply in replies(recording, "qsub .*") if reply.status}
 
     assert complaints("invalid-queue") == complaints("impossible-resources") == {Complaint.REJECTED}
-    assert complaints("controller-down") == {Complaint.PASSING}
+    assert complaints("controller-down") == {Complaint.TRANSIENT}
     cap = "Unable to run job: job rejected: only 5 jobs are allowed per user (current job count: 5)"
     assert SGE.complaint(cap) is Complaint.THROTTLED
     assert SGE.submitted_ids(replies("walltime", "qsub .*")[0].out) == ["12"]
@@ -219,8 +286,8 @@ def test_each_task_has_its_own_end():
     entries = SGE.parse_history({"qacct": Reply(0, ENDED_TASKS)}).entries
     ends = by_id(entries, lambda one: one.observation.reason)
     assert ends == {"1.1": (".10", "Error"), "1.3": (".12", "Cancelled")}
-    assert history(re.sub("taskid .*", "taskid ?", ENDED_TASKS)) == []
-    assert history(re.sub("taskid .*", "", ENDED_TASKS)) == []
+    for damage in ("taskid ?", ""):
+        assert {seen.stage for seen in history(re.sub("taskid .*", damage, ENDED_TASKS))} == {Stage.UNKNOWN}
 
 
 def test_an_array_is_asked_about_once_and_each_task_gets_its_own_cause():
@@ -228,21 +295,23 @@ def test_an_array_is_asked_about_once_and_each_task_gets_its_own_cause():
     assert SGE.detail_steps(entries) == {"causes": "qstat -j 2,1"}
     causes = re.sub(r"(error reason +(\d):.*error:).*", r"\1 of \2", of_array("qstat -j .*"))
     explained = SGE.with_details(entries, {"causes": Reply(0, causes)})
-    assert [one.observation.detail for one in explained if one.lingers] == [f"error: of {n}" for n in "123"]
+    assert [one.observation.detail for one in explained if one.needs_cancel] == [
+        f"error: of {n}" for n in "123"
+    ]
 
 
 @pytest.mark.parametrize(
     ("text", "tasks"), [("3,4", [3, 4]), ("1,4-8:2", [1, 4, 6, 8]), ("1-999999999:1", range(1, 1001))]
 )
 def test_ranges_of_tasks_are_expanded_within_bounds(text, tasks):
-    found = [one.observation.native_id for one in listing(TASKS.replace("1-3:1", text)) if one.lingers]
+    found = [one.observation.native_id for one in listing(TASKS.replace("1-3:1", text)) if one.needs_cancel]
     assert found == [f"2.{task}" for task in tasks]
 
 
 @pytest.mark.parametrize("text", ["", "0", "1-", "1-3", "3-1:1", "1-3:0", "1,x", "1<", "1</tasks><tasks>2"])
 def test_a_damaged_range_keeps_the_whole_batch_from_counting_as_gone(text):
     *others, last = listing(TASKS.replace("1-3:1", text))
-    assert others == [one for one in listing(TASKS) if not one.lingers]
+    assert others == [one for one in listing(TASKS) if not one.needs_cancel]
     assert (last.token, last.observation.stage) == (TOKEN, Stage.UNKNOWN)
 
 
@@ -307,3 +376,15 @@ def test_the_order_of_jobs_and_of_their_fields_changes_nothing(random):
 @given(st.permutations(["success", "exit3", "walltime", "oom-multiprocess", "cancel-running"]))
 def test_reordered_history_gives_each_job_its_own_end(recordings):
     assert history("".join(map(qacct, recordings))) == [history(qacct(name))[0] for name in recordings]
+
+
+def test_no_recorded_answer_is_garbled():
+    found = []
+    for path in (RECORDINGS / "sge").glob("*.txt"):
+        for reply in replies(path.stem, ".*"):
+            if "<queue_info" in reply.out:
+                found += listing(reply.out)
+            elif "\njobname " in reply.out:
+                found += SGE.parse_history({"qacct": Reply(0, f"{reply.out}\nend of qacct\n")}).entries
+    assert found
+    assert [entry for entry in found if not entry.observation.native_id] == []

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jobferry.errors import BackendError, Trouble
-from jobferry.remote.shell import Reply, Shell, unframe
-from jobferry.remote.transport import LocalTransport
+from jobferry.errors import BackendError, NotReadyReason
+from jobferry.transport.base import LocalTransport
+from jobferry.transport.shell import Reply, Shell, unframe
 
 STEPS = {"one": "echo out; echo bad >&2; exit 3", "two": "printf two"}
 REPLIES = {"one": Reply(3, "out\n", "bad"), "two": Reply(0, "two")}
@@ -54,12 +54,15 @@ def test_what_a_profile_or_setup_does_is_never_an_answer(home, lines):
 
 @pytest.mark.parametrize(
     ("setup", "trouble"),
-    [("echo no module; false", Trouble.SETUP_FAILED), ("echo no module; exit 0", Trouble.SHELL_FAILED)],
+    [
+        ("echo no module; false", NotReadyReason.SETUP_FAILED),
+        ("echo no module; exit 0", NotReadyReason.SHELL_FAILED),
+    ],
 )
 def test_a_failed_setup_runs_no_step_and_shows_its_words(home, setup, trouble):
     with pytest.raises(BackendError, match="no module") as raised:
         run({"step": "touch ~/ran"}, setup=setup, login=True)
-    assert (raised.value.trouble, (home / "ran").exists()) == (trouble, False)
+    assert (raised.value.reason, (home / "ran").exists()) == (trouble, False)
 
 
 def test_the_frames_of_an_earlier_reply_are_only_text():
@@ -74,7 +77,7 @@ def test_a_reply_cut_off_at_any_length_is_an_error():
     for length in range(len(tap.reply)):
         with pytest.raises(BackendError) as raised:
             unframe(tap.reply[:length], mark)
-        assert raised.value.trouble in (Trouble.SHELL_FAILED, Trouble.UNREACHABLE)
+        assert raised.value.reason in (NotReadyReason.SHELL_FAILED, NotReadyReason.UNREACHABLE)
 
 
 @pytest.mark.parametrize("missing", [2, 3, 20, 50, 60, 70])

@@ -2,11 +2,14 @@ import shlex
 
 import pytest
 
-from jobferry.backends.planning import make_plan
-from jobferry.backends.script import Script
-from jobferry.backends.slurm import Slurm
+from jobferry.api.token import Token
+from jobferry.backends.scheduler.slurm import Slurm
 from jobferry.errors import Refusal
-from jobferry.remote.shell import Reply
+from jobferry.jobscript import apptainer
+from jobferry.jobscript.layout import AttemptFolder, JobFolder
+from jobferry.plan.builder import make_plan
+from jobferry.plan.script import Script
+from jobferry.transport.shell import Reply
 from tests.unit.builders import backend_spec, job
 
 ALWAYS = ["sbatch", "--parsable", "--no-requeue", "--job-name=name", "--output=scheduler.%j.out"]
@@ -15,7 +18,7 @@ DEFAULTS = {"defaults": {"queue": "main", "timeLimit": "1h", "resources": {"memo
 
 
 def plan(spec, backend=None):
-    return make_plan(job(**spec), backend_spec(**backend or {}), Slurm.abilities)
+    return make_plan(job(**spec), backend_spec(**backend or {}), Slurm.capabilities)
 
 
 def options(spec, backend=None):
@@ -230,3 +233,18 @@ def test_squeue_leaves_out_siblings_only_where_there_are_none(reply, local):
     driver = Slurm(backend_spec())
     driver.parse_probe({"version": Reply(0, "slurm 22.05.8"), "federation": reply})
     assert ("--local" in driver.listing_steps()["squeue"]) == local
+
+
+@pytest.mark.parametrize(
+    ("value", "has_gpus"),
+    [
+        ("gres/gpu=1", True),
+        ("cpu=4,gres/gpu:a100=2", True),
+        ("gres:gpu:1", True),
+        ("cpu=4,gres/gpulog=1", False),
+    ],
+)
+def test_a_container_sees_the_gpus_of_tres_per_task(value, has_gpus):
+    made = plan({"image": "/images/a.sif", "nativeArgs": [f"--tres-per-task={value}"]})
+    folder = AttemptFolder(JobFolder("/r/jobs/lab/align"), Token("token"))
+    assert ("--nv" in apptainer.words(made, folder, backend_spec().apptainer)) == has_gpus

@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobferry.backends.contract import Handle
-from jobferry.backends.driver import Complaint
-from jobferry.backends.slurm import Slurm, states
-from jobferry.errors import BackendError, Trouble
+from jobferry.backends.scheduler.driver import Complaint
+from jobferry.backends.scheduler.slurm import Slurm, states
+from jobferry.errors import BackendError, NotReadyReason
 from jobferry.lifecycle.evidence import Claim, Record, Stage
-from jobferry.remote.shell import Reply
+from jobferry.transport.shell import Reply
 from tests.unit.builders import RECORDINGS, TOKEN, backend_spec, ending, replies
 
 SLURM = Slurm(backend_spec())
@@ -128,17 +128,17 @@ def test_a_suspended_job_has_not_ended():
 @pytest.mark.parametrize(
     ("reply", "trouble"),
     [
-        (replies("controller-down", "squeue")[0], Trouble.SCHEDULER_DOWN),
-        (Reply(1, f"{HEADER}\n"), Trouble.SCHEDULER_DOWN),
-        (Reply(127, "", "squeue: not found"), Trouble.SCHEDULER_NOT_FOUND),
-        (Reply(0, ""), Trouble.UNREADABLE_REPLY),
-        (Reply(0, "Please do not poll so often\n"), Trouble.UNREADABLE_REPLY),
+        (replies("controller-down", "squeue")[0], NotReadyReason.SCHEDULER_DOWN),
+        (Reply(1, f"{HEADER}\n"), NotReadyReason.SCHEDULER_DOWN),
+        (Reply(127, "", "squeue: not found"), NotReadyReason.SCHEDULER_NOT_FOUND),
+        (Reply(0, ""), NotReadyReason.UNREADABLE_REPLY),
+        (Reply(0, "Please do not poll so often\n"), NotReadyReason.UNREADABLE_REPLY),
     ],
 )
 def test_a_failed_listing_is_not_an_empty_one(reply, trouble):
     with pytest.raises(BackendError) as raised:
         SLURM.parse_listing({"squeue": reply})
-    assert raised.value.trouble is trouble
+    assert raised.value.reason is trouble
 
 
 def test_accounting_that_is_down_differs_from_none():
@@ -166,8 +166,8 @@ def test_every_recorded_error_of_sbatch_is_in_the_table():
                 found.setdefault(path.stem, []).append(SLURM.complaint(reply.errors))
                 assert SLURM.submitted_ids(reply.errors) == []
     assert found == {
-        "controller-down": [Complaint.PASSING],
-        "submit-timeout": [Complaint.PASSING],
+        "controller-down": [Complaint.TRANSIENT],
+        "submit-timeout": [Complaint.TRANSIENT],
         "invalid-partition": [Complaint.REJECTED],
         "impossible-resources": [Complaint.REJECTED] * 5,
     }
@@ -193,7 +193,7 @@ def test_every_recorded_error_of_sbatch_is_in_the_table():
         (f"{FAILED}Duplicate generic resource (gres) specification", "REJECTED"),
         (f"{FAILED}Invalid --nice value", "REJECTED"),
         ("sbatch: unrecognized option '--colour'", "REJECTED"),
-        (f"Note: Invalid account, using your default\n{FAILED}Socket timed out on send/recv", "PASSING"),
+        (f"Note: Invalid account, using your default\n{FAILED}Socket timed out on send/recv", "TRANSIENT"),
         (f"{FAILED}Unspecified error", None),
     ],
 )
@@ -261,3 +261,37 @@ def test_a_garbled_row_keeps_its_job_from_counting_as_absent():
 )
 def test_the_id_is_found_among_a_wrappers_lines(said):
     assert SLURM.submitted_ids(said) == ["4711"]
+
+
+@pytest.mark.parametrize(
+    ("state", "forms", "expected"),
+    [
+        ("FAILED", [3 << 8, "3:0"], (3, None)),
+        ("FAILED", [137 << 8, "137:0"], (137, None)),
+        ("FAILED", [11, 11 | 128, "0:11"], (139, "SIGSEGV")),
+        ("OUT_OF_MEMORY", [253, "0:125"], (None, None)),
+        ("NODE_FAIL", [-2, ""], (None, None)),
+    ],
+)
+def test_each_releases_form_of_an_exit_code_reads_the_same(state, forms, expected):
+    assert {(row(state, form).exit_code, row(state, form).signal) for form in forms} == {expected}
+
+
+@pytest.mark.parametrize(
+    ("native_id", "tasks"), [("7_[1-3]", [1, 2, 3]), ("7_[0,4-8:2%2]", [0, 4, 6, 8]), ("7_5", [5])]
+)
+def test_elements_that_share_a_row_are_read_one_by_one(native_id, tasks):
+    expected = [(f"{TOKEN}.{10 + task}", f"7_{task}", "Cancelled") for task in tasks]
+    start = f"{native_id}|{TOKEN}.10-align|CANCELLED"
+    for entries in (accounting(f"{start} by 5|0:0|None assigned|"), queue(f"{HEADER}\n{start}|0:0||None|")):
+        assert [(one.token, one.observation.native_id, one.observation.reason) for one in entries] == expected
+
+
+def test_a_heterogeneous_job_is_its_first_part():
+    entries = queue(HEADER + "".join(f"\n7+{part}|{TOKEN}-align|RUNNING|0:0|n1|None|" for part in range(2)))
+    assert [entry.observation.native_id for entry in entries] == ["7"]
+
+
+def test_a_row_of_accounting_that_cannot_be_read_is_not_dropped():
+    (entry,) = accounting(f"7|{TOKEN}-align|OUT_OF_MEMORY|oom|node1|\n8|other|FAILED|odd|node1|\n")
+    assert (entry.token, entry.observation.is_garbled) == (TOKEN, True)

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 
 from jobferry.api.campaign import Array
@@ -41,14 +43,15 @@ def test_hashes_are_those_of_the_first_release(spec, expected):
     assert hashes(**spec) == expected
 
 
-def test_every_field_has_a_class():
-    classes = [fields for name, fields in vars(edits).items() if name.endswith("_FIELDS")]
-    assert sorted(name for fields in classes for name in fields) == sorted([*JobSpec.model_fields, "array"])
+def test_every_field_is_in_one_group():
+    groups = [fields for name, fields in vars(edits).items() if name.endswith("_FIELDS")]
+    grouped = Counter(name for fields in groups for name in fields)
+    assert grouped == Counter([*JobSpec.model_fields, "array"]), "put it in one group in lifecycle/edits.py"
     assert edits.WORK_FIELDS["array"] | edits.POLICY_FIELDS["array"] == set(Array.model_fields)
 
 
 @pytest.mark.parametrize("name", EVERYTHING)
-def test_each_field_changes_only_the_hash_of_its_class(name):
+def test_each_field_changes_only_the_hash_of_its_group(name):
     is_work = name in ("command", "script", "args", "image", "env", "workingDir")
     changed = [new != old for new, old in zip(hashes(**{name: EVERYTHING[name]}), hashes(), strict=True)]
     assert changed == [is_work, not is_work]

@@ -1,9 +1,10 @@
 from jobferry.api.status import Reason
-from jobferry.controller.submit_queue import SubmitQueue
-from jobferry.lifecycle.evidence import Deferred
-from jobferry.lifecycle.refill import LARGEST_BATCH
+from jobferry.api.token import Token
+from jobferry.dispatch.submit_queue import SubmitQueue
+from jobferry.lifecycle.array.refill import LARGEST_BATCH
+from jobferry.lifecycle.evidence import Retryable
 
-CAPPED = Deferred(Reason.THROTTLED, "QOSMaxSubmitJobPerUserLimit")
+CAPPED = Retryable(Reason.THROTTLED, "QOSMaxSubmitJobPerUserLimit")
 
 
 def queue_of(tokens):
@@ -57,14 +58,14 @@ def test_a_group_whose_jobs_are_gone_blocks_nothing():
 
 
 def test_those_with_a_trouble_of_their_own_hold_up_no_other_and_are_tried_in_turn():
-    unwritable = Deferred(Reason.BACKEND_NOT_READY, "Permission denied", own=True)
+    unwritable = Retryable(Reason.BACKEND_NOT_READY, "Permission denied", own=True)
     queue = queue_of([])
     for token in ("a.0", "a.1", "b", "c"):
-        queue.add(token, "main")
+        queue.add(Token(token), "main")
     for token in ("a.0", "a.1", "b"):
-        queue.deferred(token, unwritable, 0)
+        queue.deferred(Token(token), unwritable, 0)
     assert (queue.due(1), queue.due(2)) == (["c"], ["a.0", "c"])
-    queue.deferred("a.0", unwritable, 2)
+    queue.deferred(Token("a.0"), unwritable, 2)
     assert queue.due(6) == ["b", "c"]
     queue.taken("b")
     assert queue.due(6) == ["c", "a.0", "a.1"]

@@ -1,6 +1,6 @@
 import pytest
 
-from jobferry.backends.torque import Torque
+from jobferry.backends.scheduler.torque import Torque
 from jobferry.errors import Refusal
 from tests.unit.pbs_family import command, resources
 

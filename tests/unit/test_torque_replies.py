@@ -1,10 +1,10 @@
 import pytest
 
-from jobferry.backends.driver import Complaint, Cpus
-from jobferry.backends.torque import Torque
+from jobferry.backends.scheduler.driver import Complaint, Cpus
+from jobferry.backends.scheduler.torque import Torque
 from jobferry.errors import BackendError
 from jobferry.lifecycle.evidence import Stage
-from jobferry.remote.shell import Reply
+from jobferry.transport.shell import Reply
 from tests.fakes.pbs_family import record
 from tests.unit.builders import TOKEN, backend_spec
 from tests.unit.pbs_family import listing, seen
@@ -56,9 +56,9 @@ def test_a_job_that_has_left_the_listing_is_known_only_by_a_notice():
         ("Unknown queue MSG=requested queue not found", Complaint.REJECTED),
         ("Job exceeds queue resource limits", Complaint.REJECTED),
         ("Maximum number of jobs already in queue for user", Complaint.THROTTLED),
-        ("could not connect to trqauthd", Complaint.PASSING),
-        ("Can not establish connection", Complaint.PASSING),
-        ("Batch protocol error", None),
+        ("could not connect to trqauthd", Complaint.TRANSIENT),
+        ("Can not establish connection", Complaint.TRANSIENT),
+        ("Name a project", None),
     ],
 )
 def test_only_a_clear_refusal_counts_as_one(said, expected):
@@ -84,3 +84,10 @@ def test_an_element_is_known_by_its_id_although_its_name_has_a_suffix():
     text = record("Job Id: 7[2].head", {"Job_Name": f"{TOKEN}.5-align-2", "job_state": "R"})
     (entry,) = listing(TORQUE, text).entries
     assert (entry.token, entry.observation.native_id) == (f"{TOKEN}.7", "7[2].head")
+
+
+@pytest.mark.parametrize(("version", "own"), [("2.5.13", False), ("4.2.2", False), ("4.2.10", True)])
+def test_a_release_that_prints_a_table_for_one_user_lists_all_users(version, own):
+    driver = type(TORQUE)(TORQUE.spec)
+    driver.parse_probe({"version": Reply(0, "", f"Version: {version}\n")})
+    assert (" -u " in driver.listing_steps()["qstat"]) == own

@@ -7,16 +7,17 @@ from pathlib import Path
 
 import pytest
 
+from jobferry.api.token import Token
 from jobferry.backends.contract import Handle
-from jobferry.backends.tracing import trace
-from jobferry.lifecycle.evidence import NO_REPORT, Unclear
-from jobferry.remote import transport
-from jobferry.remote.layout import AttemptFolder, JobFolder
-from jobferry.remote.reading import Reader, Unreadable
-from jobferry.remote.records import FileHint, Traces
-from jobferry.remote.shell import Shell
-from jobferry.remote.site import Site, Submission
-from jobferry.remote.transport import LocalTransport
+from jobferry.backends.scheduler.tracing import trace
+from jobferry.jobscript.layout import AttemptFolder, JobFolder
+from jobferry.jobscript.reading import FileReader, Unreadable
+from jobferry.jobscript.records import FileHint, Traces
+from jobferry.jobscript.site import Site
+from jobferry.jobscript.submission import Submission
+from jobferry.lifecycle.evidence import NO_REPORT, Ambiguous
+from jobferry.transport.base import LocalTransport
+from jobferry.transport.shell import Shell
 from tests.unit.builders import TOKEN, ending
 
 # A FIFO that is opened blocks for good.
@@ -50,7 +51,7 @@ class Scene:
     def __init__(self):
         self.site = Site(Shell(LocalTransport()), "~/root", "uid")
         asyncio.run(self.site.open())
-        self.honest = self.attempt("honest", "jfmnopqrstuvwx", **OTHERS)
+        self.honest = self.attempt("honest", Token("jfmnopqrstuvwx"), **OTHERS)
 
     def attempt(self, name="hostile", token=TOKEN, **files):
         folder = AttemptFolder(JobFolder(f"{self.site.root}/jobs/lab/{name}"), token)
@@ -88,12 +89,12 @@ def test_a_job_that_spoils_its_claim_or_record_is_lost_and_frees_its_place(scene
 
 @pytest.mark.parametrize("level", [0, 1, 2], ids=["task", "batch", "job"])
 def test_a_folder_that_has_become_a_link_is_not_entered(scene, level):
-    folder, other = scene.attempt(token=f"{TOKEN}.0"), scene.attempt("other", f"{TOKEN}.0", **OTHERS)
+    folder, other = scene.attempt(token=TOKEN.task(0)), scene.attempt("other", TOKEN.task(0), **OTHERS)
     own, theirs = ([Path(one.path), *Path(one.path).parents][level] for one in (folder, other))
     shutil.rmtree(own)
     own.symlink_to(theirs)
-    assert scene.read(folder) == [Traces(spoiled=True)]
-    assert asyncio.run(scene.site.last_words(folder)) == (["", ""], [""])
+    assert scene.read(folder) == [Traces(claim_corrupt=True)]
+    assert asyncio.run(scene.site.log_tail(folder)) == (["", ""], [""])
     Path(other.path, "claim").unlink()
     scene.read(folder, seal=True)
     assert not Path(other.path, "claim").exists()
@@ -101,34 +102,34 @@ def test_a_folder_that_has_become_a_link_is_not_entered(scene, level):
 
 def test_a_thousand_such_jobs_fit_in_one_poll(scene, monkeypatch):
     """Together they show 20 MiB. A limit below that stands for a backend with many more."""
-    monkeypatch.setattr(transport, "MAX_REPLY", 17 * 2**20)
-    folders = [scene.attempt(token=f"{TOKEN}.{number}") for number in range(1000)]
+    monkeypatch.setattr("jobferry.transport.base.MAX_REPLY", 17 * 2**20)
+    folders = [scene.attempt(token=TOKEN.task(number)) for number in range(1000)]
     for number, folder in enumerate(folders):
         if number % 10 > 3:
             scene.play("huge", folder.path, "claim", "staged-outputs", "scheduler.1", "scheduler.2")
         else:
             scene.play(list(TRICKS)[2 + number % 10], folder.path, "claim", "exit")
-    assert scene.read(*folders) == [Traces(spoiled=True)] * 1000
+    assert scene.read(*folders) == [Traces(claim_corrupt=True)] * 1000
 
 
 @each_trick
 def test_logs_and_masks_are_short_and_the_jobs_own(scene, trick):
-    folder = scene.attempt(token=f"{TOKEN}.0")
+    folder = scene.attempt(token=TOKEN.task(0))
     scene.play(trick, folder.path, "stdout", "stderr", "stderr.file", "masks", "files")
-    tails, masks = asyncio.run(scene.site.last_words(folder))
+    tails, masks = asyncio.run(scene.site.log_tail(folder))
     assert max(map(len, tails)) <= 2**14
     assert sum(map(len, masks)) <= 2**20
     assert "private" not in [*tails, *masks]
     if trick not in ("huge", "malformed"):
         with pytest.raises(Unreadable):
-            asyncio.run(Reader(Shell(LocalTransport())).piece(folder.path, ["stdout"], 0))
+            asyncio.run(FileReader(Shell(LocalTransport())).piece(folder.path, ["stdout"], 0))
 
 
 def test_a_task_finds_its_masks_in_its_own_batch_alone(scene):
-    first = scene.attempt(token=f"{TOKEN}.0", masks="own")
+    first = scene.attempt(token=TOKEN.task(0), masks="own")
     for number, (files, masks) in enumerate([(first.path, ["own"]), (scene.honest.path, [""])], 1):
-        task = scene.attempt(token=f"{TOKEN}.{number}", files=files)
-        assert asyncio.run(scene.site.last_words(task))[1] == masks
+        task = scene.attempt(token=TOKEN.task(number), files=files)
+        assert asyncio.run(scene.site.log_tail(task))[1] == masks
 
 
 @each_trick
@@ -138,7 +139,7 @@ def test_a_planted_receipt_is_no_answer(scene, trick):
     scene.play(trick, f"{folder.path}/submission.1", "receipt")
     scene.play(trick, folder.job.path, "format.1")
     submission = Submission(folder=folder, number=1, files={"job.sh": ""}, command="true", work_dir=None)
-    assert isinstance(asyncio.run(scene.site.submit([submission], ""))[TOKEN], Unclear)
+    assert isinstance(asyncio.run(scene.site.submit([submission], ""))[TOKEN], Ambiguous)
 
 
 @each_trick
@@ -162,7 +163,7 @@ def test_a_forged_call_for_the_login_node_ends_in_an_error(scene, trick):
 
 
 def test_hints_of_any_kind_and_number_are_cleared_away(scene, monkeypatch):
-    monkeypatch.setattr(transport, "MAX_REPLY", 2**20 + 2**10)
+    monkeypatch.setattr("jobferry.transport.base.MAX_REPLY", 2**20 + 2**10)
     for trick in TRICKS:
         scene.play(trick, scene.site.hints, f"jf-{trick}")
     Path(scene.site.hints, "jf-other").symlink_to(scene.honest.path)

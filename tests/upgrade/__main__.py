@@ -76,7 +76,8 @@ def start_jobs(namespace, slurm, shared):
 def upgrade(servers, revision, record):
     old = program_at(revision, servers.directory / "old")
     cluster = servers.cluster(old)
-    slurm, pods = servers.target(SlurmTarget), servers.target(PodTarget)
+    # The first release could follow a job only on this Slurm.
+    slurm, pods = servers.target(SlurmTarget, version="22.05"), servers.target(PodTarget)
     shared = servers.directory / "shared"
     shared.mkdir()
     (shared / "ledger").touch()
@@ -112,9 +113,14 @@ def upgrade(servers, revision, record):
         if seen != CASES[key[1]][3:]:
             faults.append(f"{job.name} has the result and starts {seen}, and not {CASES[key[1]][3:]}")
     folder = jobs["slurm", "finished"].status["attempt"]["placement"]["folder"].rpartition("/")[0]
+    kept = jobs["slurm", "finished"]
+    for job in jobs.values():
+        job.patch({"deletionPolicy": "Retain" if job is kept else "Delete"})
     namespace.clear()
     eventually(lambda: not namespace.statuses())
-    faults += [f"{name} is left on the site" for name in slurm.login.sh(f"ls {folder}").split()]
+    left = slurm.login.sh(f"cd {folder} && ls -d * */deleted */*/command 2>/dev/null; true").split()
+    if [name.rpartition("-")[0] for name in left] != [kept.name] * 2 or not left[1].endswith("/deleted"):
+        faults.append(f"The site has {left}, and not just the kept folder of {kept.name}")
     faults += ["An operator logged a traceback"] * ("Traceback" in operator.output())
     print(
         *faults or [f"Passed: {len(jobs)} true results, from {len(ledger)} commands that started once"],

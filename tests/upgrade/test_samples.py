@@ -11,18 +11,20 @@ import yaml
 
 from jobferry.api import formats, names
 from jobferry.api.job import BatchJob
-from jobferry.backends.driver import Entry
+from jobferry.api.token import Token
 from jobferry.backends.pod import reading
-from jobferry.backends.submitting import folder_of
-from jobferry.backends.tracing import trace
-from jobferry.controller.tracking import live_attempts
+from jobferry.backends.scheduler.driver import ListedJob
+from jobferry.backends.scheduler.submitting import folder_of
+from jobferry.backends.scheduler.tracing import trace
+from jobferry.controller.job.attempts import live_attempts
+from jobferry.jobscript import attempt_index
+from jobferry.jobscript.layout import AttemptFolder, JobFolder
+from jobferry.jobscript.site import Site
+from jobferry.jobscript.submission import Submission
 from jobferry.lifecycle.decide import decide
 from jobferry.lifecycle.evidence import Observation, Stage
-from jobferry.remote import attempt_index
-from jobferry.remote.layout import AttemptFolder, JobFolder
-from jobferry.remote.shell import Shell
-from jobferry.remote.site import Site, Submission
-from jobferry.remote.transport import LocalTransport
+from jobferry.transport.base import LocalTransport
+from jobferry.transport.shell import Shell
 from tests.harness.cluster import GROUP
 from tests.unit.builders import TOKEN, VIEW, listed
 from tests.upgrade.samples import ROOT
@@ -62,7 +64,7 @@ class Sample:
         traces = asyncio.run(self.site.read([folder_of(handle)]))[handle.token]
         assert traces.holder
         running = Observation(stage=Stage.RUNNING, native_id=traces.holder, native_state="RUNNING")
-        return trace(handle, [Entry(handle.token, running)], traces, has_history=False)
+        return trace(handle, [ListedJob(handle.token, running)], traces, has_history=False)
 
 
 def test_each_format_has_samples():
@@ -88,14 +90,14 @@ def test_an_unfinished_job_is_taken_up_where_it_was(path, tmp_path):
     sample = Sample(path, tmp_path)
     live = list(live_attempts(sample.job))
     assert len(live) == (2 if sample.job.spec.array else 1)
-    decision = sample.decide({one.handle.token: listed(sample.observe(one.handle)) for one in live})
+    decision = sample.decide({handle.token: listed(sample.observe(handle)) for _, handle in live})
     assert (decision.status, decision.action, decision.task_actions) == (sample.job.status, None, {})
 
 
 @samples("slurm-unfinished*")
 def test_a_receipt_still_stands_in_for_a_second_submission(path, tmp_path):
     sample = Sample(path, tmp_path)
-    first = folder_of(next(live_attempts(sample.job)).handle)
+    first = folder_of(next(live_attempts(sample.job))[1])
     again = Submission(folder=first, number=1, files={"job.sh": ""}, command="exit 9", work_dir=None)
     assert asyncio.run(sample.site.submit([again], ""))[first.token].status == 0
 
@@ -105,7 +107,7 @@ def test_the_records_of_a_folder_are_found_and_read(path, tmp_path):
     sample = Sample(path, tmp_path)
     for index, code in enumerate([0, 1, 2]) if sample.job.spec.array else [(None, 3)]:
         (token,) = attempt_index.parse(Path(sample.place.folder, *attempt_index.place(1, index)).read_text())
-        traces = asyncio.run(sample.site.read([AttemptFolder(JobFolder(sample.place.folder), token)]))
+        traces = asyncio.run(sample.site.read([AttemptFolder(JobFolder(sample.place.folder), Token(token))]))
         assert traces[token].record.exit_code == code
 
 

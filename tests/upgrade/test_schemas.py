@@ -7,7 +7,7 @@ import pytest
 from jobferry import crds
 from tests.upgrade import schemas
 
-RENEW = "python -m tests.upgrade.schemas"
+RENEW = "make generated"
 DEFINITIONS = crds.definitions()
 CURRENT = schemas.fields(DEFINITIONS)
 

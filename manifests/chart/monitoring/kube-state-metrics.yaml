@@ -18,6 +18,8 @@ spec:
             reason: [status, reason]
     - name: phase
       help: 1 for the job's phase.
+      # A path that a job lacks so far would be an error in the log at each update.
+      errorLogV: 10
       each:
         type: StateSet
         stateSet:
@@ -26,12 +28,14 @@ spec:
           list: [Pending, Queued, Running, Suspended, Succeeded, Failed]
     - name: exit_code
       help: Of a finished job.
+      errorLogV: 10
       each:
         type: Gauge
         gauge:
           path: [status, exitCode]
     - name: finish_time
       help: In seconds since 1970.
+      errorLogV: 10
       each:
         type: Gauge
         gauge:

@@ -25,8 +25,6 @@ spec:
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
       - maxSkew: 1
@@ -53,7 +51,7 @@ spec:
         args:
         - operator
         - --leader-elect
-        - --listen=0.0.0.0:8080
+        - --listen=0.0.0.0:{{ .Values.port }}
         - --service={{ .Release.Name }}
         - --log-format={{ .Values.logFormat }}
         {{- if .Values.singleNamespace }}
@@ -69,7 +67,7 @@ spec:
         - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
         - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
         ports:
-        - {name: http, containerPort: 8080}
+        - {name: http, containerPort: {{ .Values.port }}}
         startupProbe:
           httpGet: {path: /healthz, port: http}
           periodSeconds: 2

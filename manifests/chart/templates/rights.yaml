@@ -53,7 +53,6 @@ kind: RoleBinding
 metadata: {name: "{{ .Release.Name }}-lease", namespace: {{ .Release.Namespace | quote }}}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "{{ .Release.Name }}-lease"}
 subjects: {{- include "jobferry.subjects" . | nindent 0 }}
-{{- if .Values.proxyGroups }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -68,5 +67,5 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "{{ .Release.Na
 subjects:
 {{- range .Values.proxyGroups }}
 - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: {{ quote . }}}
-{{- end }}
+{{- else }} []
 {{- end }}

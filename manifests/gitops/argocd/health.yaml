@@ -7,8 +7,12 @@ metadata:
 data:
   resource.customizations.health.jobferry.dev_BatchJob: |
     local status = obj.status or {}
+    -- Of deleted objects, Argo CD asks only about hooks. It keeps those, and the sync waits, until they have a result.
     if obj.metadata.deletionTimestamp then
-      return {status = "Progressing", message = "The job is being deleted"}
+      if status.phase == "Succeeded" then
+        return {status = "Healthy", message = "The job succeeded, and is being deleted"}
+      end
+      return {status = "Degraded", message = "The job was deleted without having succeeded"}
     end
     -- After an edit, the phase is still that of the earlier spec.
     if status.observedGeneration ~= obj.metadata.generation or not status.phase then
@@ -22,7 +26,7 @@ data:
   resource.customizations.health.jobferry.dev_BatchBackend: &backend |
     local status = obj.status or {}
     if obj.metadata.deletionTimestamp then
-      return {status = "Progressing", message = "The backend is being deleted"}
+      return {status = "Degraded", message = "The backend is being deleted"}
     end
     -- Degraded fails a sync, and a Secret that another controller makes can come a moment late.
     local health = {Ready = "Healthy", Connecting = "Progressing", MissingReference = "Progressing"}

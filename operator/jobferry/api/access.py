@@ -11,27 +11,37 @@ from jobferry.api.schema import Model, explained, rule
 
 TICKET_HEADER = "Jobferry-Ticket"
 LIFETIME = 600
-"""In seconds."""
+"""How long a JobAccess is valid, in seconds."""
 
 
 def ticket_hash(ticket: str) -> str:
+    """Return the digest that a JobAccess stores in place of its ticket."""
     return hashlib.sha256(ticket.encode(errors="replace")).hexdigest()
 
 
 class AccessSpec(Model):
+    """What a JobAccess lets the holder of its ticket read."""
+
     rules: ClassVar = [
-        rule("has(self.job) != has(self.manifest)", "give job or manifest, such as job: align")
+        rule(
+            "[has(self.job), has(self.manifest), has(self.backend)].exists_one(given, given)",
+            "give job or manifest or backend, such as job: align",
+        )
     ]
 
     job: Name | None = None
     """The BatchJob of this namespace whose logs and files are to be read."""
     manifest: Annotated[str, Field(max_length=2**20)] | None = None
     """A BatchJob as JSON, to be rendered and not submitted."""
+    backend: Name | None = None
+    """The backend on which this namespace's folders are to be listed, read or removed."""
     ticket_hash: Annotated[str, Field(pattern=explained("^[0-9a-f]{64}$", "a SHA-256 in hexadecimal"))]
     """The SHA-256 of a random ticket, which each request must carry."""
 
 
 class AccessStatus(Model):
+    """The operator's answer to a JobAccess."""
+
     observed_generation: int = -1
     """The generation of the spec that an operator has answered."""
     address: str | None = None
@@ -41,7 +51,7 @@ class AccessStatus(Model):
 
 
 class JobAccess(Model):
-    """Ten minutes' leave to read one job's logs and files. The command line makes and deletes these."""
+    """Permission to read a job's files or manage a site's folders for ten minutes. The CLI makes these."""
 
     metadata: Metadata
     spec: AccessSpec

@@ -1,14 +1,17 @@
-"""What status records of an attempt."""
+"""What a job's status records of its attempts."""
 
 from datetime import datetime
 
 from jobferry.api.schema import Model
+from jobferry.api.token import Token
 
 SIMULATED = "simulated"
 """The site of a backend that runs nothing."""
 
 
 class Placement(Model):
+    """The backend and the folder where an attempt was submitted."""
+
     kind: str
     """The backend's kind. Empty for a pod that runs without a backend."""
     name: str
@@ -20,17 +23,19 @@ class Placement(Model):
 
     @property
     def where(self) -> str:
-        """Two sites can have a folder of the same path."""
+        """Identifies the folder across sites, since two sites can have a folder of the same path."""
         return f"{self.site} {self.folder}"
 
 
 class Attempt(Model):
+    """One try at running a job, with all that the operator needs to find it again."""
+
     number: int
     """Counts from 1 in each run."""
-    token: str
+    token: Token
     """Names the attempt in the scheduler and on the site."""
     placement: Placement
-    """Where it is pinned."""
+    """Where it was submitted. It stays there, whatever happens to the spec."""
     submission: int = 1
     """Rises when a submission has left no trace, and is made again."""
     unexplained_errors: int = 0
@@ -39,6 +44,8 @@ class Attempt(Model):
     """The attempt is being taken back, unless it has started."""
     cancelling: bool | None = None
     """The attempt is being ended, even if it has started."""
+    listed: bool | None = None
+    """The scheduler's listing has shown it. Only the test jobs of `jobferry doctor` say so."""
     instance: str | None = None
     """The one job that may start: a pod's UID, or a digest of a service's id."""
     time_limit: float | None = None
@@ -48,13 +55,28 @@ class Attempt(Model):
 
 
 class Asked(Model):
+    """The resources that an attempt asked for, of those that a retry can raise."""
+
     memory: str | None = None
     """The memory per node."""
     time_limit: str | None = None
     """The time limit."""
 
 
+class Privileged(Model):
+    """Whether a job asked for privileged mode, and whether it got it."""
+
+    requested: bool = False
+    """Whether the spec asks for privileged mode."""
+    granted: bool = False
+    """Whether the container, as Kubernetes or AWS stored it, is privileged."""
+    message: str = ""
+    """Why, where either is true."""
+
+
 class PastAttempt(Model):
+    """An attempt that has ended."""
+
     number: int
     """Counts from 1 in each run."""
     index: int | None = None
@@ -67,6 +89,8 @@ class PastAttempt(Model):
     """Its exit code."""
     resources: Asked | None = None
     """What it asked for, of the things that a retry can raise."""
+    privileged: Privileged | None = None
+    """Whether it asked for privileged mode, and whether it got it."""
     submit_time: datetime | None = None
     """When it was handed to the backend."""
     start_time: datetime | None = None

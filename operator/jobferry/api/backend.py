@@ -20,6 +20,8 @@ from jobferry.api.systems import ApptainerSettings, LsfSettings, SgeSettings, Sh
 
 
 class Hop(Model):
+    """One SSH host, and how to log in to it."""
+
     rules: ClassVar = [
         rule(
             f"size(self.{name}) > 0",
@@ -48,12 +50,14 @@ class Hop(Model):
 
 
 class Ssh(Hop):
+    """The login node, and any jump hosts on the way to it."""
+
     jump_hosts: list[Hop] = Field(default_factory=list, max_length=4)
     """The hosts to pass through on the way to the login node, the operator's nearest first."""
 
     @property
     def hops(self) -> list[Hop]:
-        """In the order of the logins."""
+        """Every host in the order of the logins, with the login node last."""
         return [*self.jump_hosts, self]
 
     @property
@@ -62,6 +66,8 @@ class Ssh(Hop):
 
 
 class Limits(Model):
+    """The most that one job may ask of a backend."""
+
     cpu: Cpu | None = None
     """The most CPUs that one job may ask for, over all its tasks and nodes."""
     memory: Size | None = None
@@ -93,6 +99,8 @@ _NEEDED = {
 
 
 class BackendSpec(Model):
+    """The system that runs a backend's jobs, and how to reach it."""
+
     shared_rules: ClassVar = [
         *(
             rule(
@@ -209,17 +217,20 @@ class BackendSpec(Model):
 
     @property
     def http(self) -> HttpSettings | None:
+        """The settings of a backend of type slurmrest or arc, and None for any other."""
         return self.slurmrest or self.arc
 
     @property
     def secret_names(self) -> set[str]:
-        """Those that hold its credentials."""
+        """The names of the Secrets that hold the backend's credentials."""
         service = self.http or self.awsbatch
         names = {service.secret_name} if service and service.secret_name else set()
         return names | (self.ssh.secret_names if self.ssh else set())
 
 
 class LabelRequirement(Model):
+    """A condition on one label."""
+
     key: Line
     """A label's key."""
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
@@ -234,6 +245,8 @@ class LabelRequirement(Model):
 
 
 class LabelSelector(Model):
+    """Selects objects by their labels, as elsewhere in Kubernetes."""
+
     match_labels: dict[str, str] = Field(default_factory=dict)
     """Labels that must all be present."""
     match_expressions: list[LabelRequirement] = Field(default_factory=list, max_length=64)
@@ -246,6 +259,8 @@ class LabelSelector(Model):
 
 
 class ClusterBackendSpec(BackendSpec):
+    """A backend's spec, with the namespaces that it serves."""
+
     rules: ClassVar = [
         *BackendSpec.shared_rules,
         rule(
@@ -260,6 +275,8 @@ class ClusterBackendSpec(BackendSpec):
 
 
 class Capacity(Model):
+    """How busy a backend's site is."""
+
     total_cpus: int | None = None
     """The CPUs of all nodes that are up, where the site shows them."""
     free_cpus: int | None = None
@@ -271,6 +288,8 @@ class Capacity(Model):
 
 
 class BackendStatus(Model):
+    """Whether a backend can take jobs, and what the operator knows of its site."""
+
     observed_generation: int = -1
     """The generation of the spec that this status describes."""
     conditions: list[Condition] = Field(default_factory=list)

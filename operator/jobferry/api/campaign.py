@@ -21,6 +21,8 @@ Retriable = Literal[
 
 
 class Array(Model):
+    """The tasks of a job that runs its command many times."""
+
     rules: ClassVar = [
         rule(
             "[has(self.count), has(self.items), has(self.itemsFrom)].exists_one(x, x)",
@@ -41,6 +43,8 @@ class Array(Model):
 
 
 class RetryRule(Model):
+    """Which failures to retry, how often, and with how much more memory or time."""
+
     reasons: list[Retriable] = Field(default_factory=list, max_length=16)
     """The reasons that it matches. Lost, NodeLost and Cancelled match only where they are named."""
     exit_codes: list[Annotated[int, Field(ge=1, le=255)]] = Field(default_factory=list, max_length=255)
@@ -58,6 +62,8 @@ class RetryRule(Model):
 
 
 class Dependency(Model):
+    """A job that must end before this one starts."""
+
     name: Name
     """A BatchJob of the same namespace."""
     condition: Literal["Succeeded", "Failed", "Finished"] = "Succeeded"
@@ -65,9 +71,11 @@ class Dependency(Model):
 
 
 class TimeLimitWarning(Model):
+    """A signal that the job gets shortly before its time limit."""
+
     signal: Literal["HUP", "INT", "QUIT", "TERM", "USR1", "USR2"] = "INT"
     """By default, INT."""
     before: Duration = "30s"
     """How long before the time limit it is sent. By default, 30s."""
     target: Literal["Script", "Tasks"] = "Script"
-    """The command itself (Script, the default), or the processes that it has started (Tasks)."""
+    """The topmost process with a handler (Script, the default), or all that the command started (Tasks)."""

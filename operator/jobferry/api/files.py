@@ -28,6 +28,8 @@ Url = Annotated[
 
 
 class Input(Model):
+    """A file or folder that is put in the working folder before the command starts."""
+
     rules: ClassVar = [
         rule(
             "[has(self.url), has(self.configMapKeyRef), has(self.secretKeyRef), has(self.fromJob)]"
@@ -59,6 +61,8 @@ class Input(Model):
 
 
 class Output(Model):
+    """A file or folder that is delivered after the command ends."""
+
     rules: ClassVar = [
         rule("has(self.url) || has(self.result)", "give a url or a result, such as result: count"),
         rule("!has(self.secretName) || has(self.url)", "secretName is only for a url"),

@@ -17,10 +17,12 @@ _SHORT = 40
 
 
 def below(count: int) -> int:
+    """Return the set of the indexes from 0 to `count` - 1."""
     return (1 << count) - 1
 
 
 def of(numbers: Iterable[int]) -> int:
+    """Return the set that has these indexes."""
     bits = 0
     for number in numbers:
         bits |= 1 << number
@@ -28,24 +30,27 @@ def of(numbers: Iterable[int]) -> int:
 
 
 def _runs(bits: int) -> Iterator[range]:
+    """Yield each range of consecutive members, lowest first."""
     return (range(*run.span()) for run in re.finditer("1+", f"{bits:b}"[::-1]))
 
 
 def members(bits: int) -> Iterator[int]:
+    """Yield a set's indexes, lowest first."""
     return (number for run in _runs(bits) for number in run)
 
 
 def lowest(bits: int, count: int) -> int:
-    """The subset of at most `count` members."""
+    """Return the subset of the `count` lowest members."""
     return bits & below(max(islice(members(bits), count), default=-1) + 1)
 
 
 def _pieces(bits: int) -> Iterator[tuple[str, int]]:
+    """Yield each run as text, such as 12-15, with its length."""
     return ((f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]), len(run)) for run in _runs(bits))
 
 
 def ranges(bits: int, limit: int) -> str:
-    """Such as 7,12-15. Past `limit` characters it is cut short, and says so."""
+    """Write a set as text, such as 7,12-15. Past `limit` characters it is cut short, and says so."""
     pieces, shown = [], 0
     for piece, count in _pieces(bits):
         limit -= len(piece) + 1
@@ -58,6 +63,7 @@ def ranges(bits: int, limit: int) -> str:
 
 
 def pack(bits: int) -> str:
+    """Write a set for a status: as ranges if those are short, and otherwise compressed."""
     if "..." not in (text := ranges(bits, _SHORT)):
         return text
     return (
@@ -67,7 +73,7 @@ def pack(bits: int) -> str:
 
 
 def unpack(text: str | int) -> int:
-    """Raises `ValueError`, as a validator must."""
+    """Read what `pack` wrote. Damaged text raises `ValueError`, as pydantic expects of a validator."""
     if isinstance(text, int):
         return text
     if text.startswith(_PACKED):
@@ -81,6 +87,7 @@ def unpack(text: str | int) -> int:
 
 
 def _inflated(packed: bytes) -> bytes:
+    """Decompress a set, or raise `ValueError` if it is damaged or too large."""
     stream = zlib.decompressobj()
     with contextlib.suppress(zlib.error):
         plain = stream.decompress(packed, _MOST_BITS // 8)

@@ -13,10 +13,13 @@ from jobferry.api.schema import Cpu, Duration, Line, Model, ObjectName, Size, Te
 from jobferry.api.status import JobStatus
 
 BackendKind = Literal["BatchBackend", "ClusterBatchBackend"]
+DeletionPolicy = Literal["Retain", "Delete"]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 
 
 class Resources(Model):
+    """The CPUs, memory, GPUs, disk and nodes that a job needs."""
+
     cpu: Cpu | None = None
     """CPUs per task, such as 4 or 500m. A batch system gets it rounded up."""
     memory: Size | None = None
@@ -34,7 +37,7 @@ class Resources(Model):
 
 
 class Settings(Model):
-    """What both a job and a backend's defaults can set."""
+    """The fields that both a job and a backend's defaults can set."""
 
     resources: Resources = Field(default_factory=Resources)
     """What the job needs."""
@@ -49,11 +52,17 @@ class Settings(Model):
 
 
 class Defaults(Settings):
+    """A backend's values for what a job leaves unset."""
+
     env: list[Variable] = Field(default_factory=list, max_length=1000)
     """Environment variables. A job's own outrank them."""
+    deletion_policy: DeletionPolicy | None = None
+    """Whether a deleted job's working folders and logs stay on the site (Retain) or not (Delete)."""
 
 
 class JobSpec(Settings):
+    """What a BatchJob runs, and how."""
+
     rules: ClassVar = [
         rule(
             "!(has(self.command) && size(self.command) > 0 && has(self.script) && size(self.script) > 0)",
@@ -98,9 +107,13 @@ class JobSpec(Settings):
     stdin: Line | None = None
     """A file for the command to read, relative to its working folder."""
     stdout: Line | None = None
-    """A file that the command's output is added to, relative to its working folder."""
+    """A file for the command's output, relative to its working folder.
+
+    Each attempt replaces it. Output is appended only if tasks of an array could share the file, or if a
+    directive says to append.
+    """
     stderr: Line | None = None
-    """The same for its errors."""
+    """A file for the command's errors, relative to its working folder. It is written as `stdout` is."""
     inputs: list[Input] = Field(default_factory=list, max_length=128)
     """Files that the site or the pod fetches before the command starts."""
     outputs: list[Output] = Field(default_factory=list, max_length=16)
@@ -126,7 +139,9 @@ class JobSpec(Settings):
     update_policy: Literal["Wait", "Replace", "Ignore"] = "Wait"
     """A change to what runs starts a new run after the running one (Wait), in its place, or not at all."""
     ttl_seconds_after_finished: int | None = Field(default=None, ge=0, le=2**31 - 1)
-    """Delete the finished job after this long. If Flux or Argo CD owns it, only its files and pods go."""
+    """Delete the finished job after this long. If Flux or Argo CD owns it, the object stays."""
+    deletion_policy: DeletionPolicy | None = None
+    """Whether its working folders and logs outlive it on the site (Retain, the default) or not (Delete)."""
     privileged: bool = False
     """Run in a privileged container. It takes a ClusterBatchBackend with `allowPrivileged`."""
     pod: PodOptions | None = None
@@ -140,4 +155,7 @@ class BatchJob(Model):
     spec: JobSpec
     """What to run, and how."""
     status: JobStatus = Field(default_factory=JobStatus)
-    """What the operator has seen of it."""
+    """What the operator has seen of the job.
+
+    Fields marked Internal are the operator's own, and may change between releases. The others are public.
+    """

@@ -9,6 +9,8 @@ from jobferry.api.schema import Model
 
 
 class Metadata(Model):
+    """The fields of an object's metadata that jobferry reads."""
+
     name: str
     namespace: str = ""
     uid: str = ""
@@ -22,6 +24,8 @@ class Metadata(Model):
 
 
 class Condition(Model):
+    """One aspect of an object's state, in Kubernetes' usual form."""
+
     type: str
     """What the condition is about."""
     status: Literal["True", "False", "Unknown"]

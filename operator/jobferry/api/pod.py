@@ -10,11 +10,15 @@ UnixId = Annotated[int, Field(ge=0, le=2**31 - 1)]
 
 
 class Reference(Model):
+    """An object, by name."""
+
     name: ObjectName
     """An object in the job's namespace."""
 
 
 class KeyToPath(Model):
+    """A key of a Secret or a ConfigMap, and the file that shows it."""
+
     key: Line
     """A key of the object."""
     path: Line
@@ -22,6 +26,8 @@ class KeyToPath(Model):
 
 
 class Projection(Model):
+    """The settings that ConfigMap and Secret volumes share."""
+
     items: Annotated[list[KeyToPath], Field(max_length=256)] | None = None
     """The keys to show. By default, all."""
     default_mode: Annotated[int, Field(ge=0, le=0o777)] | None = None
@@ -31,16 +37,22 @@ class Projection(Model):
 
 
 class ConfigMapVolume(Projection):
+    """A volume that shows a ConfigMap's keys as files."""
+
     name: ObjectName
     """A ConfigMap in the job's namespace."""
 
 
 class SecretVolume(Projection):
+    """A volume that shows a Secret's keys as files."""
+
     secret_name: ObjectName
     """A Secret in the job's namespace that no backend logs in with."""
 
 
 class ClaimVolume(Model):
+    """A volume from a PersistentVolumeClaim."""
+
     claim_name: ObjectName
     """A PersistentVolumeClaim in the job's namespace."""
     read_only: bool | None = None
@@ -48,6 +60,8 @@ class ClaimVolume(Model):
 
 
 class EmptyVolume(Model):
+    """A volume that starts empty, and lasts as long as the pod."""
+
     medium: Literal["", "Memory"] | None = None
     """`Memory` for a tmpfs."""
     size_limit: Line | None = None
@@ -55,6 +69,8 @@ class EmptyVolume(Model):
 
 
 class HostPathVolume(Model):
+    """A volume that shows a path of the node."""
+
     path: Line
     """A path on the node."""
     type: Line | None = None
@@ -65,6 +81,8 @@ _SOURCES = "has(self.emptyDir), has(self.configMap), has(self.secret), has(self.
 
 
 class Volume(Model):
+    """A volume that a job adds to its pod."""
+
     rules: ClassVar = [
         rule(
             f"[{_SOURCES}].exists_one(given, given)",
@@ -85,6 +103,8 @@ class Volume(Model):
 
 
 class BackendVolume(Volume):
+    """A volume that a ClusterBatchBackend adds to every pod."""
+
     rules: ClassVar = [
         rule(
             f"[{_SOURCES}, has(self.hostPath)].exists_one(given, given)",
@@ -97,6 +117,8 @@ class BackendVolume(Volume):
 
 
 class VolumeMount(Model):
+    """Where a volume appears in the container."""
+
     name: ObjectName
     """One of `volumes`."""
     mount_path: Line
@@ -108,6 +130,8 @@ class VolumeMount(Model):
 
 
 class Toleration(Model):
+    """A taint that the pod's node may have."""
+
     key: Line | None = None
     """The taint's key."""
     operator: Literal["Equal", "Exists"] | None = None
@@ -121,6 +145,8 @@ class Toleration(Model):
 
 
 class PodOptions(Model):
+    """A job's settings for its pod."""
+
     image_pull_policy: Literal["Always", "IfNotPresent", "Never"] | None = None
     """When to pull the image."""
     image_pull_secrets: Annotated[list[Reference], Field(max_length=16)] | None = None
@@ -148,6 +174,8 @@ class PodOptions(Model):
 
 
 class PodSettings(Model):
+    """The settings of a backend of type pod."""
+
     image: Line | None = None
     """The image of jobs that name none, such as those that overflow from a batch system."""
     gpu_resource: Line = "nvidia.com/gpu"

@@ -14,6 +14,8 @@ _FIELD_PATH = r"^metadata\.(name|namespace|uid|(labels|annotations)\['[^']+'\])$
 
 
 class KeyReference(Model):
+    """One key of a Secret or a ConfigMap."""
+
     name: Name
     """The object's name."""
     key: Annotated[str, Field(min_length=1, max_length=253)]
@@ -21,11 +23,15 @@ class KeyReference(Model):
 
 
 class OptionalKeyReference(KeyReference):
+    """One key of a Secret or a ConfigMap, which may be allowed to be missing."""
+
     optional: bool = False
     """Go on without the variable if the object or the key is missing."""
 
 
 class ObjectReference(Model):
+    """A whole Secret or ConfigMap."""
+
     name: Name
     """The object's name."""
     optional: bool = False
@@ -33,6 +39,8 @@ class ObjectReference(Model):
 
 
 class FieldReference(Model):
+    """A field of the job's own metadata."""
+
     field_path: Annotated[
         str, Field(max_length=400, pattern=explained(_FIELD_PATH, "a path such as metadata.name"))
     ]
@@ -40,11 +48,15 @@ class FieldReference(Model):
 
 
 class FileSource(Model):
+    """Where the text of a file comes from."""
+
     config_map_key_ref: KeyReference
     """A key of a ConfigMap."""
 
 
 class ValueSource(Model):
+    """Where a variable's value comes from."""
+
     rules: ClassVar = [
         rule(
             "[has(self.secretKeyRef), has(self.configMapKeyRef), has(self.fieldRef)].exists_one(x, x)",
@@ -61,6 +73,8 @@ class ValueSource(Model):
 
 
 class Variable(Model):
+    """An environment variable."""
+
     rules: ClassVar = [
         rule("!self.name.startsWith('JOBFERRY_')", "JOBFERRY_ names are reserved; use one such as MY_VAR")
     ]
@@ -72,6 +86,8 @@ class Variable(Model):
 
 
 class JobVariable(Variable):
+    """An environment variable, whose value may come from another object."""
+
     rules: ClassVar = [
         *Variable.rules,
         rule(
@@ -85,6 +101,8 @@ class JobVariable(Variable):
 
 
 class VariablesSource(Model):
+    """A Secret or a ConfigMap whose keys become environment variables."""
+
     rules: ClassVar = [
         rule(
             "has(self.secretRef) != has(self.configMapRef)",

@@ -5,16 +5,22 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 from pydantic.alias_generators import to_camel
 
-# Linux passes no longer argument or variable to a program.
+# The longest argument or variable that Linux passes to a program.
 MAX_TEXT = 128 * 1024 - 1
 MAX_LINE = 4096
 
 
 def rule(expression: str, message: str, **more: str) -> dict[str, str]:
+    """Make a CEL validation rule for a CRD. `more` has further keys, such as fieldPath."""
     return {"rule": expression, "message": message, **more}
 
 
 class Model(BaseModel):
+    """The base of all API types: immutable, and in camelCase as JSON.
+
+    The docstrings of a subclass and of its fields become descriptions in the CRDs.
+    """
+
     model_config = ConfigDict(
         alias_generator=to_camel,
         validate_by_name=True,
@@ -29,20 +35,22 @@ class Model(BaseModel):
     """CEL rules that span fields."""
 
     def but(self, **changes: object) -> Self:
-        """A copy with these fields changed."""
+        """Return a copy with these fields changed."""
         return self.model_copy(update=changes)
 
     def to_json(self) -> dict[str, Any]:
+        """Return the object as the API server stores it, without the fields that are None."""
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 
 def _checked(pattern: str, message: str, max_length: int) -> WithJsonSchema:
+    """Make the schema of a string that CEL checks against a pattern, with a message of ours."""
     rules = [rule(f"self.matches(r'{pattern}')", message)]
     return WithJsonSchema({"type": "string", "maxLength": max_length, "x-kubernetes-validations": rules})
 
 
 def explained(pattern: str, example: str) -> str:
-    """For values that CEL cannot check. The API server quotes a failed pattern, so it carries the advice.
+    """Add advice to a pattern, for values that CEL cannot check. The API server quotes a failed pattern.
 
     The advice is an alternative that matches nothing, since it follows the end of the text.
     """

@@ -21,6 +21,8 @@ Url = Annotated[
 
 
 class HttpSettings(Model):
+    """The address and credentials of a service that is reached over HTTP."""
+
     url: Url
     """The service's address. Only a ClusterBatchBackend may use plain http."""
     secret_name: Name
@@ -31,17 +33,31 @@ class HttpSettings(Model):
 
 
 class SlurmRestSettings(HttpSettings):
+    """The settings of a backend of type slurmrest."""
+
     user: Annotated[str, Field(max_length=256, pattern=explained(r"^\w[-\w.@]*$", "a name such as alice"))]
     """The account that the token is for."""
 
 
 class ArcSettings(HttpSettings):
+    """The settings of a backend of type arc."""
+
     shared_session_dir: bool = False
     """Jobs run in the compute element's own session folder, and not in a copy on the node.
     Only then can a queued job be taken back."""
 
 
 class AwsBatchSettings(Model):
+    """The settings of a backend of type awsbatch."""
+
+    rules: ClassVar = [
+        rule(
+            "!has(self.assignPublicIp) || !self.assignPublicIp"
+            " || (has(self.platform) && self.platform == 'FARGATE')",
+            "assignPublicIp needs platform: FARGATE; on EC2, the subnet decides",
+        )
+    ]
+
     region: Annotated[
         str, Field(max_length=32, pattern=explained("^[a-z]+(-[a-z0-9]+)+$", "a region such as eu-west-1"))
     ]
@@ -57,9 +73,20 @@ class AwsBatchSettings(Model):
     """The IAM role that jobs have."""
     execution_role_arn: Word | None = None
     """The IAM role that pulls images and writes logs. Fargate needs one."""
+    share_identifier: (
+        Annotated[
+            str, Field(max_length=255, pattern=explained("^[-A-Za-z0-9_]+[*]?$", "a name such as teamA"))
+        ]
+        | None
+    ) = None
+    """The share that jobs count towards. A queue with a fair-share policy needs one, and others refuse it."""
+    assign_public_ip: bool = False
+    """Jobs on Fargate get a public address, which they need to pull an image in a subnet without NAT."""
 
 
 class SimulatedOutcome(Model):
+    """How some of a simulated backend's attempts end."""
+
     rules: ClassVar = [
         rule(
             "!has(self.exitCode) || self.reason != 'Completed'",
@@ -80,6 +107,8 @@ class SimulatedOutcome(Model):
 
 
 class SimulatedSettings(Model):
+    """The settings of a backend of type simulated."""
+
     queue_time: Duration = "2s"
     """How long a job is Queued. By default, 2s."""
     run_time: Duration = "5s"
@@ -89,6 +118,8 @@ class SimulatedSettings(Model):
 
 
 class PoolSettings(Model):
+    """The settings of a backend of type pool."""
+
     members: list[Name] = Field(min_length=1, max_length=16)
     """The names of backends, the preferred one first."""
     overflow_after: Duration | None = None

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from pydantic import Field
 
-from jobferry.api.attempt import Attempt, PastAttempt, Placement
+from jobferry.api.attempt import Attempt, PastAttempt, Placement, Privileged
 from jobferry.api.formats import FORMAT
 from jobferry.api.meta import Condition
 from jobferry.api.schema import Model
@@ -13,6 +13,8 @@ from jobferry.api.tasks import ArrayState, Tasks
 
 
 class Phase(StrEnum):
+    """The stage that a job has reached."""
+
     PENDING = "Pending"
     QUEUED = "Queued"
     RUNNING = "Running"
@@ -22,6 +24,8 @@ class Phase(StrEnum):
 
 
 class Reason(StrEnum):
+    """Why a job waits or how it ended. The endings come last, from COMPLETED on."""
+
     BACKEND_NOT_FOUND = "BackendNotFound"
     BACKEND_NOT_READY = "BackendNotReady"
     MISSING_REFERENCE = "MissingReference"
@@ -53,16 +57,9 @@ class Reason(StrEnum):
     DEPENDENCY_FAILED = "DependencyFailed"
 
 
-class Privileged(Model):
-    requested: bool = False
-    """Whether the spec asks for privileged mode."""
-    granted: bool = False
-    """Whether the container, as Kubernetes or AWS stored it, is privileged."""
-    message: str = ""
-    """Why, where either is true."""
-
-
 class Usage(Model):
+    """The time and memory that a finished job used."""
+
     wall_time: str | None = None
     """From the command's start to its end."""
     cpu_time: str | None = None
@@ -72,12 +69,14 @@ class Usage(Model):
 
 
 class JobStatus(Model):
+    """The state of a BatchJob. The fields marked Internal are the operator's own."""
+
     phase: Phase | None = None
     """Pending (not yet submitted), Queued, Running, Suspended, Succeeded or Failed."""
     reason: str | None = None
     """Why the job waits or how it ended, as one word."""
     message: str | None = None
-    """The same for people, with the scheduler's own words."""
+    """Why the job waits or how it ended, as a sentence, with the scheduler's own words."""
     exit_code: int | None = None
     """0 only on success, 128+n after signal n, and 255 for a failure with no known code."""
     signal: str | None = None
@@ -119,25 +118,33 @@ class JobStatus(Model):
     conditions: list[Condition] = Field(default_factory=list)
     """Reconciling, Stalled and Ready for Flux; Complete, Failed and Finished for `kubectl wait`."""
     format_version: int = FORMAT
-    """The version of this status; absent means 1. An operator leaves a later one than it knows alone."""
+    """Internal. The version of this status; absent means 1. An operator leaves an unknown one alone."""
     attempt: Attempt | None = None
-    """The latest attempt. The operator resumes from it."""
+    """Internal. The latest attempt. The operator resumes from it."""
     array: ArrayState | None = None
-    """The same for an array."""
+    """Internal. The state of an array's tasks. The operator resumes from it."""
     retries: list[int] | None = None
-    """How many retries each rule has granted."""
+    """Internal. How many retries each rule has granted."""
     retry_time: datetime | None = None
-    """When the pause before the next attempt ends."""
+    """Internal. When the pause before the next attempt ends."""
     work_hash: str | None = None
-    """A digest of the fields that said what runs, when the run began."""
+    """Internal. A digest of the fields that said what runs, when the run began."""
     settings_hash: str | None = None
-    """A digest of the fields that said how it runs, when the attempt began."""
+    """Internal. A digest of the fields that said how it runs, when the attempt began."""
+    retry_hash: str | None = None
+    """Internal. The same digest without `queueTimeout`, where the spec has one."""
     leftovers: list[Placement] | None = None
-    """Where earlier attempts left a folder, which goes when the job is deleted."""
+    """Internal. Where earlier attempts left a folder, which is dealt with when the job is deleted."""
+    secrets_version: str | None = None
+    """Internal. A digest of the versions of the Secrets that the first attempt in its folder was given."""
+    reads: list[str] | None = None
+    """Internal. The jobs whose folders this one's links lead to, by the start of their UIDs."""
+    undelivered: list[int] | None = None
+    """The latest runs whose outputs were not all delivered. Their folders outlive the job."""
     expired: bool | None = None
-    """The time to live has passed, and the job's files and pods are gone."""
+    """The time to live has passed: the job's pods are gone, and its folder is no longer its own."""
     expiries: int | None = None
-    """How often that has happened. A folder's name is never used twice."""
+    """Internal. How often the job has expired, so that no folder's name is used twice."""
 
     @property
     def finished(self) -> bool:
@@ -145,16 +152,18 @@ class JobStatus(Model):
 
     @property
     def live_attempt(self) -> Attempt | None:
+        """The latest attempt, or None once the job has finished."""
         return None if self.finished else self.attempt
 
     @property
     def latest_placement(self) -> Placement | None:
+        """Where the latest attempt or the array was submitted, even if it has ended."""
         latest = self.attempt or self.array
         return latest.placement if latest else None
 
     @property
     def pinned(self) -> Placement | None:
-        """Where something of the job may be queued or running."""
+        """The placement where some of the job may still be queued or running, if any."""
         if self.array and self.array.batches:
             return self.array.placement
         return self.live_attempt.placement if self.live_attempt else None

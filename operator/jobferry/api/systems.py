@@ -8,6 +8,8 @@ from jobferry.api.schema import Line, Model, Size, Word
 
 
 class ApptainerSettings(Model):
+    """How a batch system runs a job's image with Apptainer."""
+
     program: Line = "apptainer"
     """Its name or path, such as singularity. By default, apptainer."""
     binds: list[Line] = Field(default_factory=list, max_length=64)
@@ -17,11 +19,15 @@ class ApptainerSettings(Model):
 
 
 class LsfSettings(Model):
+    """The settings of a backend of type lsf."""
+
     memory_unit: Literal["KB", "MB", "GB", "TB"] | None = None
     """The site's LSF_UNIT_FOR_LIMITS. By default it is read from the site."""
 
 
 class SgeSettings(Model):
+    """The settings of a backend of type sge."""
+
     parallel_environment: Word = "smp"
     """The parallel environment for jobs of more than one CPU on one node. By default, smp."""
     memory_resource: Word = "h_vmem"
@@ -31,6 +37,8 @@ class SgeSettings(Model):
 
 
 class ShellSettings(Model):
+    """The settings of a backend of type shell."""
+
     cpu: int | None = Field(default=None, ge=1, le=1_000_000)
     """The CPUs that running jobs may add up to. By default, all of the host's."""
     memory: Size | None = None

@@ -8,9 +8,12 @@ from jobferry.api import indexes as sets
 from jobferry.api.attempt import Attempt, Placement
 from jobferry.api.indexes import Indexes
 from jobferry.api.schema import Model
+from jobferry.api.token import Token
 
 
 class Tasks(Model):
+    """How many of an array's tasks are in each state."""
+
     total: int
     """All of the array's tasks."""
     succeeded: int
@@ -34,7 +37,7 @@ class Tasks(Model):
 class Batch(Model):
     """Tasks that were recorded together. Each has a position in it, from 0, in the order of the indexes."""
 
-    token: str
+    token: Token
     """With a dot and a position, it names a task's attempt."""
     indexes: Indexes
     """The tasks."""
@@ -66,7 +69,7 @@ class Batch(Model):
     """The memory that was asked for."""
 
     def attempts(self, placement: Placement) -> dict[int, Attempt]:
-        """By live position."""
+        """Return the attempt of each task that has not ended, by its position."""
         shared = Attempt(
             number=1 + sum(self.retries or ()),
             token=self.token,
@@ -80,7 +83,7 @@ class Batch(Model):
         )
         instances = iter((self.instances or "").split(","))
         return {
-            position: shared.but(token=f"{self.token}.{position}", instance=next(instances, None) or None)
+            position: shared.but(token=self.token.task(position), instance=next(instances, None) or None)
             for position in sets.members(self.live)
         }
 
@@ -97,10 +100,12 @@ class Cohort(Model):
 
 
 class Failure(Model):
+    """How one task of an array failed."""
+
     index: int = 0
     """The task."""
-    token: str | None = None
-    """That of its last attempt."""
+    token: Token | None = None
+    """The token of its last attempt."""
     reason: str
     """How it ended."""
     message: str
@@ -112,7 +117,10 @@ class Failure(Model):
 
 
 class ArrayState(Model):
-    """Sets of numbers are ranges, or `z:` and a bit for each number, lowest first, in zlib and base64."""
+    """All that the operator needs to resume an array.
+
+    Sets of numbers are ranges, or `z:` and a bit for each number, lowest first, in zlib and base64.
+    """
 
     total: int
     """The number of tasks."""
@@ -129,9 +137,11 @@ class ArrayState(Model):
     cohorts: list[Cohort] = Field(default_factory=list)
     """What waits for another turn."""
     failure: Failure | None = None
-    """That of the lowest index."""
+    """The failure of the task with the lowest index."""
     halted: Failure | None = None
     """Why no further task starts, such as a refusal."""
+    scattered: bool | None = None
+    """Tasks have succeeded in more than one place, so no folder has the files of all."""
 
     @property
     def live(self) -> int:
@@ -149,13 +159,15 @@ class ArrayState(Model):
 
     @property
     def waiting(self) -> int:
-        """The indexes in cohorts."""
+        """The indexes that wait in a cohort to be submitted again."""
         return sum(cohort.indexes for cohort in self.cohorts)
 
     @property
     def untried(self) -> int:
+        """The indexes that have had no turn yet."""
         return self.remaining & ~sets.below(self.cursor) & ~self.live
 
     @property
     def failed(self) -> int:
+        """The indexes that have failed for good."""
         return self.remaining & sets.below(self.cursor) & ~self.live & ~self.waiting

@@ -1,15 +1,16 @@
 """The files of one submission to a batch system."""
 
 from collections.abc import Sequence
+from shlex import quote
 
-from jobferry.backends import apptainer, streams, transfers
 from jobferry.backends.contract import Launch
-from jobferry.backends.driver import JobTraits
-from jobferry.backends.plan import Plan
-from jobferry.backends.script import unix_lines
-from jobferry.remote import job_files
-from jobferry.remote.job_files import Setting
-from jobferry.remote.layout import AttemptFolder
+from jobferry.backends.scheduler.driver import JobTraits
+from jobferry.jobscript import apptainer, job_files, streams, transfers
+from jobferry.jobscript.job_files import Setting
+from jobferry.jobscript.layout import AttemptFolder
+from jobferry.plan.files import may_share_urls
+from jobferry.plan.model import Plan
+from jobferry.plan.script import unix_lines
 
 _UNKNOWN_SIZE = {"JOBFERRY_CPUS": "1", "JOBFERRY_MEMORY_MB": "0"}
 _LAYOUT = transfers.Layout(
@@ -18,24 +19,21 @@ _LAYOUT = transfers.Layout(
     usual_mode="u=rw,go=,+r",
     secret_mode="600",
 )
-_STAGING_START = """\
-jf_files=${0%/*} jf_position=$2
-[ ! -f "$jf_files/login-env" ] || . "$jf_files/login-env"
-jf_fail() { printf 'error %s\\nstaged\\n' "$2"; exit 1; }
-"""
 
 
 def setting_for(driver: JobTraits, plan: Plan, group: Sequence[Launch], folder: AttemptFolder) -> Setting:
-    position = folder.token.partition(".")[2]
+    """Work out the folder, variables and streams of the launches that share one submission."""
+    first = folder.token.position
+    array_env = driver.arrays.own_env if driver.arrays and folder.token.is_task else {}
     return Setting(
         work_dir=plan.working_dir or folder.job.work_dir(plan.job.status.run or 1),
         env=_range_env(driver, plan) | plan.env | plan.own_env(),
-        computed_env={**_UNKNOWN_SIZE, **driver.node_env},
-        tasks={int(position) + n: _task_env(driver, task) for n, task in enumerate(group) if position},
-        folder_per_task=bool(position and not plan.working_dir),
-        streams=streams.shell_words(plan, driver.abilities),
-        replaced=streams.replaced(plan, driver.abilities),
-        has_inputs=bool(plan.material.sources or apptainer.pull_lines(plan, folder, driver.spec.apptainer)),
+        computed_env={**_UNKNOWN_SIZE, **driver.node_env, **array_env},
+        tasks={} if first is None else {n: _task_env(driver, task) for n, task in enumerate(group, first)},
+        folder_per_task=folder.token.is_task and not plan.working_dir,
+        streams=streams.shell_words(plan, driver.capabilities),
+        replaced=streams.replaced(plan, driver.capabilities),
+        has_inputs=bool(plan.resolved.sources or apptainer.pull_lines(plan, folder, driver.spec.apptainer)),
         container=apptainer.words(plan, folder, driver.spec.apptainer),
     )
 
@@ -43,8 +41,9 @@ def setting_for(driver: JobTraits, plan: Plan, group: Sequence[Launch], folder: 
 def files(
     driver: JobTraits, plan: Plan, setting: Setting, folder: AttemptFolder, hints: str
 ) -> dict[str, str | bytes]:
+    """Build the files of a submission, by name: the job script and all that it reads."""
     spec, arrays = driver.spec, driver.arrays if plan.array_size else None
-    position = folder.token.partition(".")[2]
+    position = folder.token.position_text
     return {
         job_files.JOB_SCRIPT: job_files.job_script(
             folder,
@@ -58,7 +57,7 @@ def files(
             stop_signals=driver.stop_signals,
             ends_strays=driver.waits_for_strays,
             prefers_bash=bool(spec.prologue or spec.epilogue),
-            rerunnable=any(option.meaning.reruns for option in plan.options),
+            rerunnable=any(option.option_spec.reruns for option in plan.options),
             alarm=plan.alarm(driver.signal_tasks),
             outputs=spec.stage_on if plan.job.spec.outputs else "",
         ),
@@ -67,7 +66,7 @@ def files(
         ),
         **({"epilogue": setting.epilogue(unix_lines(spec.epilogue))} if spec.epilogue else {}),
         **({job_files.USER_SCRIPT: plan.script.text} if plan.script else {}),
-        **({job_files.MASKS: "\n".join(plan.material.masks)} if plan.material.masks else {}),
+        **({job_files.MASKS: "\n".join(masks)} if (masks := plan.resolved.masks.texts) else {}),
         **(_staging(driver, plan, setting, folder) if setting.has_inputs or plan.job.spec.outputs else {}),
     }
 
@@ -75,9 +74,13 @@ def files(
 def _staging(
     driver: JobTraits, plan: Plan, setting: Setting, folder: AttemptFolder
 ) -> dict[str, str | bytes]:
-    material = plan.material
+    """Build the script that moves inputs and outputs, and the files of content and keys that it reads."""
+    resolved = plan.resolved
+    ledger = folder.job.ledger(plan.job.status.run or 1) if may_share_urls(plan) else ""
     lines = [
-        _STAGING_START + transfers.LIBRARY,
+        transfers.SITE_START,
+        transfers.LIBRARY,
+        f"jf_ledger={quote(ledger)}",
         *setting.finding_work_dir(),
         *(
             setting.by_position(lambda own: transfers.assignments(plan, own))
@@ -88,18 +91,21 @@ def _staging(
     ]
     return {
         job_files.STAGING: "\n".join(lines),
-        **{f"input.{n}": one.content for n, one in enumerate(material.sources) if one.content is not None},
+        **{f"input.{n}": one.content for n, one in enumerate(resolved.sources) if one.content is not None},
         **{
             f"credentials.{n}.{key}": value
-            for n, keys in enumerate(material.credentials.values())
+            for n, keys in enumerate(resolved.credentials.values())
             for key, value in keys.items()
         },
     }
 
 
 def _task_env(driver: JobTraits, launch: Launch) -> dict[str, str]:
-    """The scheduler's variable numbers the whole array, however it was split."""
-    arrays, index = driver.arrays, launch.index or 0
+    """Return one task's variables.
+
+    The scheduler's own index counts over the whole array, however it was split.
+    """
+    arrays, index = driver.arrays, launch.handle.index or 0
     if not arrays:
         return launch.plan.task_env(index)
     first, step = launch.plan.numbering or (arrays.first, 1)
@@ -107,11 +113,16 @@ def _task_env(driver: JobTraits, launch: Launch) -> dict[str, str]:
 
 
 def _range_env(driver: JobTraits, plan: Plan) -> dict[str, str]:
-    """Of the whole array too, since a script may work out its share from them."""
+    """Return the scheduler's variables for the range of the whole array.
+
+    A script may work out its share of the work from them.
+    """
     arrays, array = driver.arrays, plan.job.spec.array
     if not (arrays and array):
         return {}
     first, step = plan.numbering or (arrays.first, 1)
-    count = array.count or len(plan.material.rows)
+    # The run's own total, since under `updatePolicy: Ignore` the spec may have changed since it began.
+    begun = plan.job.status.array
+    count = begun.total if begun else array.count or len(plan.resolved.rows)
     bounds = dict(zip(arrays.range_variables, (first, first + (count - 1) * step, step), strict=False))
     return {name: str(value) for name, value in {**bounds, arrays.count_variable: count}.items() if name}

@@ -7,21 +7,23 @@ does not answer.
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from jobferry.api import units
 from jobferry.api.attempt import PastAttempt
 from jobferry.api.backend import BackendSpec, BatchBackend, Capacity
 from jobferry.api.job import BatchJob
-from jobferry.backends.material import Material
-from jobferry.backends.plan import Plan
-from jobferry.cache import Cache
+from jobferry.api.token import Token
 from jobferry.errors import BackendError
-from jobferry.kube import Api
-from jobferry.lifecycle.evidence import Observation, Setback, Stage
+from jobferry.jobscript.reading import FileReader, Piece
+from jobferry.kube.cache import Cache
+from jobferry.kube.client import Api, Object
+from jobferry.lifecycle.evidence import Observation, Stage, SubmitError
 from jobferry.metrics import Meter
-from jobferry.remote.allowed_hosts import AllowedHosts
+from jobferry.plan.model import Plan
+from jobferry.plan.resolved import ResolvedReferences
+from jobferry.transport.allowed_hosts import AllowedHosts
 
 # Long enough to spread the cost of a login shell, and short enough that ids show up promptly.
 SUBMISSIONS_PER_CALL = 50
@@ -29,12 +31,16 @@ SUBMISSIONS_PER_CALL = 50
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Handle:
-    """Enough to find an attempt again."""
+    """Identifies an attempt, with all that a backend needs to find it again."""
 
-    token: str
+    token: Token
     namespace: str
     name: str
     """The job's."""
+    submission: int = 1
+    """Rises when a submission has left no trace, and is made again."""
+    index: int | None = None
+    """The task's index, in an array."""
     folder: str | None = None
     native_id: str | None = None
     instance: str | None = None
@@ -44,23 +50,24 @@ class Handle:
     """It may have been sealed, so only its claim shows whether the command has started."""
 
     def is_instance(self, uid: str | None) -> bool:
-        """An array keeps only the start of each."""
+        """True if this UID is the recorded instance's. An array records only the start of each UID."""
         return (uid or "").startswith(self.instance or "")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Launch:
+    """An attempt that is to be submitted, with its plan."""
+
     handle: Handle
-    submission: int
     plan: Plan
-    index: int | None = None
-    """Of the task, in an array."""
-    first_hand: bool = False
+    recorded_here: bool = False
     """This process recorded the submission's number, so no other has submitted it."""
 
 
 @dataclass(frozen=True)
 class Places:
+    """Where a job's files will be, as its status shows them."""
+
     folder: str | None
     work_dir: str | None
     record: str | None
@@ -77,20 +84,24 @@ class Failures:
 
 @dataclass(frozen=True)
 class Hint:
-    token: str
+    """News of one attempt that came without a poll."""
+
+    token: Token
     observation: Observation | None = None
     """None says only that a poll would now be worth its cost."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
+    """What a backend found when it inspected its site."""
+
     version: str | None = None
     problem: BackendError | None = None
     """Why it can take no new job, although it can follow those that it has."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Services:
+class BackendContext:
     """What the operator lends to a backend."""
 
     api: Api
@@ -105,13 +116,51 @@ class Services:
     """Limits namespaced backends."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Preview:
+    """What a submission would consist of: a pod, files and a command, or the parts of a request."""
+
+    pod: Object | None = None
+    parts: Mapping[str, str | bytes | Object] = field(default_factory=dict)
+    """The files, or the parts of the request, by name."""
+    folder: str | None = None
+    """Where the files would be written, and `command` would run."""
+    command: str | None = None
+
+
+class JobFiles(ABC):
+    """Reads a job's files on its site, for `jobferry logs` and `jobferry cp`. `folder` is the job's."""
+
+    @abstractmethod
+    async def attempts(self, folder: str, run: int, index: int) -> dict[str, int]:
+        """List the attempts of one task: their numbers by token, oldest first."""
+
+    @abstractmethod
+    async def logs(self, folder: str, token: Token, offsets: Mapping[str, int]) -> dict[str, Piece]:
+        """Read on in an attempt's streams. The offsets and the answer are by file name."""
+
+    @abstractmethod
+    def work_dir_reader(self) -> FileReader:
+        """Return a reader for working folders. Raises `Refusal`, with advice, where there is none."""
+
+    @abstractmethod
+    def namespace_folder(self, namespace: str) -> str:
+        """Return the folder that holds those of a namespace's jobs. Raises `Refusal` where there is none."""
+
+
 class Backend(ABC):
+    """Runs attempts on one system. The registry makes one for each backend resource."""
+
     noun: str
     """What messages call a job here, such as "Slurm job"."""
     always_watched = False
     """Ask for hints even while no job is followed."""
     takes_back = True
     """It can make sure that a queued job never starts."""
+    needs_folder = False
+    """It learns a job's folder only by connecting, and can preview nothing until then."""
+    files: JobFiles | None = None
+    """None where the operator cannot read a job's logs and files for its user."""
 
     def __init__(self, resource: BatchBackend) -> None:
         self.spec: BackendSpec = resource.spec
@@ -119,51 +168,70 @@ class Backend(ABC):
 
     @property
     def site(self) -> str:
-        """Differs between two backends that would not see each other's jobs."""
+        """Name the site, so that two backends which would not see each other's jobs have different names."""
         ssh = self.spec.ssh
         return f"{self.spec.type}://{ssh.user}@{ssh.host}:{ssh.port}" if ssh else self.spec.type
 
     @abstractmethod
-    def plan(self, job: BatchJob, material: Material) -> Plan:
-        """What would be submitted. It needs no connection, and raises `Refusal`."""
+    def plan(self, job: BatchJob, resolved: ResolvedReferences) -> Plan:
+        """Work out what would be submitted. It needs no connection, and raises `Refusal`."""
+
+    @abstractmethod
+    def preview(self, launches: Sequence[Launch]) -> Preview:
+        """Builds the first submission that `submit` would make, and sends nothing. Raises `Refusal`."""
 
     @abstractmethod
     async def inspect(self) -> Report:
         """Connect, and check that jobs could be submitted. It precedes every call below."""
 
     @abstractmethod
-    def places(self, plan: Plan) -> Places: ...
+    def places(self, plan: Plan) -> Places:
+        """Say where this plan's files will be."""
 
     @abstractmethod
     def throttle_group(self, launch: Launch) -> Hashable:
-        """When one launch is deferred, the others of its group wait behind it untried."""
+        """Return a key for the launches that share a limit.
+
+        When one launch must be tried again later, the others of its group wait behind it untried.
+        """
 
     @abstractmethod
-    async def submit(self, launches: Sequence[Launch]) -> dict[str, Observation | Setback]:
-        """Answers by token. Those left out are not in the scheduler, and are to be passed again at once."""
+    async def submit(self, launches: Sequence[Launch]) -> dict[str, Observation | SubmitError]:
+        """Submit attempts, and return what became of each, by token.
+
+        Those left out are not in the scheduler, and the caller passes them again at once.
+        """
 
     @abstractmethod
     async def observe(self, handles: Sequence[Handle]) -> dict[str, Observation]:
-        """One good listing, by token."""
+        """Poll the scheduler once, and return the state of each attempt by token."""
 
     @abstractmethod
     async def capacity(self) -> Capacity | None:
-        """Asked rarely, and just after a good listing."""
+        """Count the site's CPUs and the backend's jobs. It is called rarely, just after a good poll."""
 
     @abstractmethod
     async def stop(self, handles: Sequence[Handle], *, even_if_started: bool) -> set[str]:
-        """Cancel attempts, and return the tokens whose command never started and now never will."""
+        """Cancel attempts, and return the tokens whose command never started and now never will.
+
+        With `even_if_started`, it must work while listings do not.
+        """
 
     @abstractmethod
     async def hints(self) -> list[Hint]:
         """Wait a while for news that costs the scheduler nothing."""
 
     @abstractmethod
-    async def record(self, failures: Sequence[Failures]) -> None: ...
+    async def record(self, failures: Sequence[Failures]) -> None:
+        """Add failed attempts to their arrays' lists of failures."""
 
     @abstractmethod
-    async def last_words(self, handle: Handle) -> tuple[list[str], list[str]]:
-        """The ends of an attempt's streams, and the secret lines that it was given, where those are kept."""
+    async def log_tail(self, handle: Handle) -> tuple[list[str], list[str]]:
+        """Return the ends of an attempt's streams, and the secret lines to mask, if those are kept."""
+
+    async def confirm_ends(self, handles: Sequence[Handle]) -> dict[str, Observation]:
+        """Return, by token, those of these cancelled attempts whose end shows without a listing."""
+        return {}
 
     async def collect(self, handles: Sequence[Handle]) -> None:
         """Have the outputs of uncollected attempts staged."""
@@ -177,7 +245,15 @@ class Backend(ABC):
         """Remove jobs' folders, and say by path why any of them stays."""
         return dict.fromkeys(folders, f"a backend of type {self.spec.type} cannot reach it")
 
+    async def keep(self, notes: Mapping[str, str]) -> dict[str, str]:
+        """Remove all but the working folders and logs from jobs' folders, and say by path where that failed.
+
+        `notes` says by path which job the folder belonged to, and how that ended.
+        """
+        return dict.fromkeys(notes, f"a backend of type {self.spec.type} cannot reach it")
+
     async def credentials_changed(self) -> bool:
+        """True if its Secret has changed since it was last used, so that another try is worthwhile."""
         return False
 
     @abstractmethod
@@ -186,11 +262,13 @@ class Backend(ABC):
 
 
 def record_line(past: PastAttempt, message: str) -> str:
+    """Format one failed attempt as a line of tab-separated values."""
     return "\t".join(
         map(str, [past.index, past.number, past.reason, past.exit_code, past.native_id or "-", message])
     )
 
 
 def counted(stages: Iterable[Stage]) -> Capacity:
+    """Count the waiting and the running jobs among these stages."""
     counts = Counter(stages)
     return Capacity(queued_jobs=counts[Stage.WAITING], running_jobs=counts[Stage.RUNNING])

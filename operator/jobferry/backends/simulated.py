@@ -5,21 +5,24 @@ import hashlib
 import heapq
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
 
+from jobferry import clock
 from jobferry.api import units
 from jobferry.api.attempt import SIMULATED
 from jobferry.api.backend import BatchBackend, Capacity
 from jobferry.api.job import BatchJob
 from jobferry.api.status import Reason
-from jobferry.backends.abilities import Abilities
-from jobferry.backends.contract import Handle, Hint, Launch, Places, Report, Services, counted
-from jobferry.backends.material import Material
-from jobferry.backends.plan import Plan
-from jobferry.backends.planning import make_plan
+from jobferry.backends.contract import BackendContext, Handle, Hint, Launch, Places, Preview, Report, counted
 from jobferry.backends.pod import records
-from jobferry.lifecycle.evidence import Claim, Observation, Record, Setback, Stage
+from jobferry.errors import Refusal
+from jobferry.lifecycle.evidence import Claim, Observation, Record, Stage, SubmitError
+from jobferry.plan import fields
+from jobferry.plan.builder import make_plan
+from jobferry.plan.capabilities import Capabilities
+from jobferry.plan.model import Plan
+from jobferry.plan.resolved import ResolvedReferences
 
 _CODES = {Reason.COMPLETED: 0, Reason.ERROR: 1, Reason.OOM_KILLED: 137}
 _STOPPED = 143
@@ -28,11 +31,20 @@ _LONGEST = 100 * 365 * 86400
 
 
 class Simulated(records.RecordedInCluster):
-    noun = "Job"
-    abilities = Abilities(unsupported=frozenset())
+    """Pretends to run jobs, with the times and outcomes that its spec gives."""
 
-    def __init__(self, resource: BatchBackend, services: Services) -> None:
-        super().__init__(resource, services)
+    noun = "Job"
+    capabilities = Capabilities(
+        honours=fields.BY_JOB_SCRIPT
+        | {"queue", "account", "nativeArgs", "pod"}
+        | fields.resources("gpu", "gpuModel", "disk", "nodes", "tasksPerNode"),
+        runs_nothing=True,
+        has_site=False,
+    )
+
+    def __init__(self, resource: BatchBackend, context: BackendContext) -> None:
+        super().__init__(resource, context)
+        self._name = resource.metadata.name
         self._settings = self.spec.simulated
         self._queue_time, self._run_time = (
             min(units.seconds(time), _LONGEST)
@@ -47,8 +59,11 @@ class Simulated(records.RecordedInCluster):
     def site(self) -> str:
         return SIMULATED
 
-    def plan(self, job: BatchJob, material: Material) -> Plan:
-        return make_plan(job, self.spec, self.abilities, material)
+    def plan(self, job: BatchJob, resolved: ResolvedReferences) -> Plan:
+        return make_plan(job, self.spec, self.capabilities, resolved)
+
+    def preview(self, launches: Sequence[Launch]) -> Preview:
+        raise Refusal(f"Backend {self._name} is simulated, so nothing would be submitted")
 
     async def inspect(self) -> Report:
         return Report()
@@ -59,14 +74,14 @@ class Simulated(records.RecordedInCluster):
     def throttle_group(self, launch: Launch) -> Hashable:
         return None
 
-    async def submit(self, launches: Sequence[Launch]) -> dict[str, Observation | Setback]:
+    async def submit(self, launches: Sequence[Launch]) -> dict[str, Observation | SubmitError]:
         for handle in (launch.handle for launch in launches):
             for moment in self._times(handle):
                 heapq.heappush(self._changes, (moment, handle.token, id(handle), handle))
         return {launch.handle.token: self._look(launch.handle) for launch in launches}
 
     async def observe(self, handles: Sequence[Handle]) -> dict[str, Observation]:
-        seen = {handle.token: self._look(handle) for handle in handles}
+        seen: dict[str, Observation] = {handle.token: self._look(handle) for handle in handles}
         self._stopped = {token: one for token, one in self._stopped.items() if token in seen}
         self._own_jobs = counted(one.stage for one in seen.values())
         return seen
@@ -84,24 +99,26 @@ class Simulated(records.RecordedInCluster):
 
     async def hints(self) -> list[Hint]:
         await asyncio.sleep(_TICK)
-        now, due = datetime.now(UTC), []
+        now, due = clock.exact_now(), []
         while self._changes and self._changes[0][0] <= now:
             due.append(heapq.heappop(self._changes)[-1])
         return [Hint(handle.token, self._look(handle)) for handle in due]
 
-    async def last_words(self, handle: Handle) -> tuple[list[str], list[str]]:
+    async def log_tail(self, handle: Handle) -> tuple[list[str], list[str]]:
         return [], []
 
     async def close(self) -> None:
         """It has no connection."""
 
     def _times(self, handle: Handle) -> tuple[datetime, datetime]:
+        """Return when an attempt starts and when it ends."""
         assert handle.submit_time
         start = handle.submit_time + timedelta(seconds=self._queue_time)
         return start, start + timedelta(seconds=min(self._run_time, handle.time_limit or self._run_time))
 
     def _look(self, handle: Handle) -> Observation:
-        now, (start, end) = datetime.now(UTC), self._times(handle)
+        """Work out an attempt's state at this moment."""
+        now, (start, end) = clock.exact_now(), self._times(handle)
         seen = Observation(stage=Stage.WAITING, native_id=f"simulated-{handle.token}", native_state="Queued")
         if handle.token in self._stopped or now < start:
             return self._stopped.get(handle.token, seen)
@@ -112,6 +129,7 @@ class Simulated(records.RecordedInCluster):
         return replace(_ended(seen, reason, code), record=Record(exit_code=code, started=start, finished=end))
 
     def _outcome(self, handle: Handle) -> tuple[Reason, int]:
+        """Choose how an attempt ends. The choice is a hash of its token, so it never changes."""
         if handle.time_limit and handle.time_limit < self._run_time:
             return Reason.DEADLINE_EXCEEDED, _STOPPED
         for place, outcome in enumerate(self._settings.outcomes):

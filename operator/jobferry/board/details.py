@@ -1,9 +1,12 @@
-"""What the page may know of one job. Variables, scripts, arguments, URLs and annotations can hold secrets."""
+"""Picks what the page may know of one job.
+
+Variables, scripts, arguments, URLs and annotations can hold secrets, and are left out.
+"""
 
 from jobferry.api import indexes, units
 from jobferry.api.job import BatchJob, JobSpec
 from jobferry.api.tasks import ArrayState
-from jobferry.kube import Object
+from jobferry.kube.client import Object
 
 _CELLS = 200
 _STATUS_SHOWN = (
@@ -14,6 +17,7 @@ _STATUS_SHOWN = (
 
 
 def details(job: BatchJob) -> Object:
+    """Return what the page shows when a job is opened."""
     spec, status = job.spec, job.status.to_json()
     return {
         **{name: status[name] for name in _STATUS_SHOWN if name in status},
@@ -32,12 +36,14 @@ def details(job: BatchJob) -> Object:
 
 
 def _program(spec: JobSpec) -> str:
+    """Name what the job runs, without its arguments or its script."""
     if spec.command:
         return spec.command[0][:200]
     return "a script" if spec.script or spec.script_from else "the image's own command"
 
 
 def _live_attempt(job: BatchJob) -> list[Object]:
+    """Return the unfinished attempt, if there is one, as a list in the form of status.attempts."""
     if not (attempt := job.status.live_attempt):
         return []
     limit = units.format_duration(attempt.time_limit) if attempt.time_limit else None
@@ -47,7 +53,10 @@ def _live_attempt(job: BatchJob) -> list[Object]:
 
 
 def _use(job: BatchJob) -> Object:
-    """In seconds, bytes and CPUs. The attempt knows what a retry or a backend's default made of the spec."""
+    """Return what the job asked for and what it used, in seconds, bytes and CPUs.
+
+    The attempt's values come first, since a retry or a backend's default may have changed the spec's.
+    """
     wanted, attempt, usage = job.spec.resources, job.status.attempt, job.status.usage
     memory = (attempt and attempt.memory) or wanted.memory
     # The time is measured on the first node only.
@@ -67,7 +76,7 @@ def _seconds(duration: str | None) -> float | None:
 
 
 def _cells(array: ArrayState) -> Object:
-    """The tasks in order, as at most 200 cells. A cell shows the most notable state among its tasks."""
+    """Draw the tasks in order as at most 200 cells. A cell shows the most notable state among its tasks."""
     running, queued = (
         indexes.of(
             index

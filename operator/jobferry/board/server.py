@@ -18,7 +18,7 @@ from jobferry.api.job import BatchJob
 from jobferry.board.details import details
 from jobferry.board.feed import HEARTBEAT, Feed
 from jobferry.board.summaries import JobRow
-from jobferry.kube import JOBS, Api, ApiError, ConfigError, Object
+from jobferry.kube.client import JOBS, Api, ApiError, ConfigError, Object
 
 _LOOPBACK = "127.0.0.1"
 # On any port, since a tunnel may change it.
@@ -38,6 +38,8 @@ _HEADERS = {
 
 
 class Server:
+    """Serves the page's files, the feed and the details of jobs, on loopback and behind a secret URL."""
+
     def __init__(self, api: Api, feed: Feed, namespace: str, context: str | None) -> None:
         self._api, self._feed, self._namespace, self._context = api, feed, namespace, context
         # In the path and not in a cookie, which a browser would send to every other port of loopback.
@@ -50,7 +52,7 @@ class Server:
 
     @contextlib.asynccontextmanager
     async def listening(self, port: int) -> AsyncIterator[str]:
-        """Gives the page's URL."""
+        """Listen for as long as the block runs, and give it the page's URL."""
         app = web.Application(middlewares=[self._guard])
         app.on_response_prepare.append(_add_headers)
         app.router.add_get("/{token}", self._add_slash)
@@ -75,6 +77,7 @@ class Server:
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        """Refuse a request that names another host or lacks the URL's secret."""
         # Another site can point a name of its own at loopback.
         if not _OWN_HOST.fullmatch(request.headers.get("Host", "")):
             raise web.HTTPForbidden(text="The board answers only as 127.0.0.1 or localhost.")
@@ -95,6 +98,7 @@ class Server:
         )
 
     async def _events(self, request: web.Request) -> web.StreamResponse:
+        """Stream the feed as server-sent events. The first also has what the page needs to start."""
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         opening: Object = {
             "start": {
@@ -113,6 +117,7 @@ class Server:
         return response
 
     async def _job(self, request: web.Request) -> web.Response:
+        """Answer with one job's details, read afresh from the API server."""
         namespace, name = request.match_info["namespace"], request.match_info["name"]
         if self._namespace not in ("", namespace):
             return _declined(404, f"This board shows only namespace {self._namespace}")

@@ -1,17 +1,17 @@
-"""The little that the page holds of every object. Read from plain dictionaries, since there are many."""
+"""Reduces each object to the little that the page lists. There can be many, so no model is built."""
 
 from datetime import datetime
 from typing import NamedTuple
 
 from jobferry.api import names
-from jobferry.kube import Object
+from jobferry.kube.client import Object
 
 _MESSAGE_LENGTH = 120
 _TASK_COUNTS = ("total", "succeeded", "failed", "running", "queued")
 
 
 class JobRow(NamedTuple):
-    """It travels as a list, and the names travel once."""
+    """One job as the page's list shows it. It is sent as a JSON array, and the field names only once."""
 
     version: str
     phase: str
@@ -34,6 +34,7 @@ def key_of(body: Object) -> str:
 
 
 def job_row(body: Object) -> JobRow:
+    """Reduce a BatchJob to its row in the list."""
     metadata, spec, status = body["metadata"], body.get("spec", {}), body.get("status", {})
     placement = (status.get("attempt") or status.get("array") or {}).get("placement", {})
     message, tasks = status.get("message", ""), status.get("tasks")
@@ -56,6 +57,7 @@ def job_row(body: Object) -> JobRow:
 
 
 def backend_card(body: Object) -> Object:
+    """Reduce a backend of either kind to what its card shows."""
     spec, status = body["spec"], body.get("status", {})
     ready: Object = next((one for one in status.get("conditions", []) if one["type"] == "Ready"), {})
     return {

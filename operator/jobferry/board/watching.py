@@ -1,4 +1,8 @@
-"""Lists and watches one resource into the feed, and says there whether that is working."""
+"""Keeps one resource's table in the feed current, and says there whether that is working.
+
+It lists as the operator's informer does. It watches without kopf, which would hide the silences and refusals
+that the page has to show, and would end the whole board when one watch fails.
+"""
 
 import asyncio
 import json
@@ -7,33 +11,45 @@ from collections.abc import Callable
 
 from jobferry.board.feed import Feed
 from jobferry.board.summaries import key_of
-from jobferry.kube import Api, ApiError, ConfigError, Object, Resource
+from jobferry.kube.client import Api, ApiError, ConfigError, Object, Resource
+from jobferry.kube.listing import list_each
 
-_PAGE_SIZE = 500
 # The API server ends each watch after this long, so one that outlasts it by _GRACE has died in silence.
 _WATCH_SECONDS = 30
 _GRACE = 15
-_LIST_SECONDS = 60
+_CHECK_SECONDS = 60
 _LONGEST_PAUSE = 15
 _GONE = 410
 
 
 class Watch:
+    """Lists and watches one resource, and puts the `summary` of each object in the feed.
+
+    Its state goes in the table `watches`: loading, live, stale (the rows stay) or denied (the rows go).
+    """
+
     def __init__(
         self, api: Api, feed: Feed, resource: Resource, namespace: str, summary: Callable[[Object], object]
     ) -> None:
         self._api, self._feed, self._summary = api, feed, summary
+        self._resource, self._namespace = resource, namespace
         self._path, self._table = resource.path(namespace), resource.plural
         self._version = ""
         self._heard: int | None = None
         self._tell("loading")
 
     async def check(self) -> None:
-        """Raises the ApiError of a caller who may not list, or may not watch."""
-        self._version = (await self._page({"limit": "1"}))["metadata"]["resourceVersion"]
+        """Try a list and a watch, and raise the `ApiError` of a caller who may not do both."""
+        try:
+            async with asyncio.timeout(_CHECK_SECONDS):
+                text = b"".join([chunk async for chunk in self._api.stream(self._path, {"limit": "1"})])
+        except TimeoutError:
+            raise ApiError(0, f"The API server sent no list within {_CHECK_SECONDS} s") from None
+        self._version = _parsed(text)["metadata"]["resourceVersion"]
         await self._watch(1)
 
     async def run(self) -> None:
+        """List and watch until cancelled. After any error, list again, with a growing pause."""
         pause = 1
         while True:
             try:
@@ -55,31 +71,25 @@ class Watch:
             pause = min(pause * 2, _LONGEST_PAUSE)
 
     def _tell(self, state: str, message: str = "") -> None:
+        """Publish this watch's state. A stale one also says when the API server was last heard."""
         since = self._heard if state == "stale" else None
         self._feed.put("watches", self._table, {"state": state, "message": message, "since": since})
 
     async def _list(self) -> None:
-        query, seen = {"limit": str(_PAGE_SIZE), "continue": ""}, set[str]()
-        while True:
-            page = await self._page(query)
-            for body in page["items"]:
-                seen.add(key_of(body))
-                self._feed.put(self._table, key_of(body), self._summary(body))
-            query["continue"] = page["metadata"].get("continue")
-            if not query["continue"]:
-                break
+        """Replace the table with a full list, which also shows what was deleted meanwhile."""
+        seen = set[str]()
+
+        def take(body: Object) -> None:
+            seen.add(key_of(body))
+            self._feed.put(self._table, key_of(body), self._summary(body))
+
+        version = await list_each(self._api, self._resource, take, namespace=self._namespace)
         self._feed.keep_only(self._table, seen)
-        self._version, self._heard = page["metadata"]["resourceVersion"], int(time.time())
+        self._version, self._heard = str(version), int(time.time())
         self._tell("live")
 
-    async def _page(self, query: dict[str, str]) -> Object:
-        try:
-            async with asyncio.timeout(_LIST_SECONDS):
-                return _parsed(b"".join([chunk async for chunk in self._api.stream(self._path, query)]))
-        except TimeoutError:
-            raise ApiError(0, f"The API server sent no list within {_LIST_SECONDS} s") from None
-
     async def _watch(self, seconds: int) -> None:
+        """Apply the events of one watch request, which the API server ends after `seconds`."""
         query = {
             "watch": "true",
             "allowWatchBookmarks": "true",

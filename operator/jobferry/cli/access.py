@@ -3,35 +3,72 @@
 import asyncio
 import contextlib
 import json
+import re
 import secrets
+import shlex
 import time
 from typing import Self
 
-from jobferry import kube
 from jobferry.api import names
 from jobferry.api.access import LIFETIME, TICKET_HEADER, AccessStatus, ticket_hash
-from jobferry.cli.console import Problem
+from jobferry.cli.console import CliError
 from jobferry.cli.session import Session
-from jobferry.kube import ACCESSES, ApiError, Object
+from jobferry.kube.client import ACCESSES, ApiError, Object, get_from_operator
 
 _ANSWER_TIMEOUT = 20
+# Where a firewall drops its packets, the API server tries for 30 s or more.
+_PROBE_TIMEOUT = 15
+# The operator may have to wait for a site before it answers.
+_READ_TIMEOUT = 120
+_FORBIDDEN = re.compile(
+    r'services "(?P<service>[^":]+):http" is forbidden: User "(?P<user>.+)" cannot get'
+    r' resource "services/proxy" .* in the namespace "(?P<namespace>[^"]+)"'
+)
 
 
 class NoOperator(ApiError):
+    """No operator answered a JobAccess in time."""
+
     def __init__(self) -> None:
         super().__init__(
             0, f"No operator answered within {_ANSWER_TIMEOUT} s. Is `jobferry operator` running?"
         )
 
 
+class NoRoute(ApiError):
+    """The API server cannot connect to the operator's port."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            503,
+            f"The API server cannot reach the operator's port: {cause}. A firewall, as in a private cluster,"
+            " or a NetworkPolicy is the usual cause. Ask an administrator to let the control plane reach the"
+            " operator's pods on their port, by default 8080, or to set the chart's `port` to an open one",
+        )
+
+
+class NoProxyRight(ApiError):
+    """The user may not reach the operator's Service. It says what an administrator has to run."""
+
+    def __init__(self, user: str, namespace: str, service: str) -> None:
+        binding = f"{service}-proxy-{re.sub('[^a-z0-9]+', '-', user.lower()).strip('-')}"
+        command = ["kubectl", "create", "rolebinding", binding, "-n", namespace]
+        remedy = shlex.join([*command, f"--role={service}-proxy", f"--user={user}"])
+        super().__init__(403, f"You may not reach the operator. Ask an administrator to run: {remedy}")
+
+
 class Access:
-    """The object is made at the first request, and deleted on exit. `spec` has `job` or `manifest`."""
+    """Makes requests to the operator about the `job`, `manifest` or `backend` that `spec` names.
+
+    It creates a JobAccess at the first request, renews it as needed, and deletes it on exit.
+    """
 
     def __init__(self, session: Session, **spec: str) -> None:
         self._session, self._spec = session, spec
         self._name = self._ticket = ""
         self._status = AccessStatus()
         self._renewal = 0.0
+        self._reached = False
 
     async def __aenter__(self) -> Self:
         return self
@@ -40,7 +77,9 @@ class Access:
         await self._delete()
 
     async def open(self) -> AccessStatus:
+        """Create a JobAccess with a new ticket, and wait for the operator's answer."""
         await self._delete()
+        self._reached = False
         self._ticket = secrets.token_urlsafe(32)
         body = {
             "apiVersion": names.API_VERSION,
@@ -60,25 +99,61 @@ class Access:
         raise NoOperator
 
     async def get(self, verb: str, parameters: Object) -> Object:
+        """Request `verb`, such as logs or render, from the operator, and return its JSON answer."""
         if time.monotonic() >= self._renewal:
             await self.open()
         if not (address := self._status.address):
-            raise Problem(self._status.message or "The operator gave no address")
+            raise CliError(self._status.message or "The operator gave no address")
         url = f"{address}/access/{self._session.namespace}/{self._name}/{verb}"
         query = {name: str(value) for name, value in parameters.items() if value is not None}
         headers = {TICKET_HEADER: self._ticket}
         try:
             if not address.startswith("/"):
-                return await kube.get_from_operator(url, query, headers)
-            chunks = [chunk async for chunk in self._session.api.stream(url, query, headers)]
+                return await get_from_operator(url, query, headers)
+            if not self._reached:
+                await self._probe(address)
+            text = await self._through_api_server(url, query, headers, _READ_TIMEOUT)
+        except TimeoutError:
+            self._renewal = 0
+            raise ApiError(0, f"The operator sent nothing for {_READ_TIMEOUT} s") from None
         except ApiError as error:
             # An operator that has restarted may be elsewhere.
             self._renewal = 0
             if error.status == 404:
                 raise ApiError(503, f"The operator is no longer at {address}") from error
             raise
-        answer: Object = json.loads(b"".join(chunks))
+        answer: Object = json.loads(text)
         return answer
+
+    async def _probe(self, address: str) -> None:
+        """Raise `NoRoute` unless /healthz answers. It answers at once, unlike a request to a slow site."""
+        try:
+            await self._through_api_server(f"{address}/healthz", {}, {}, _PROBE_TIMEOUT)
+        except TimeoutError:
+            raise NoRoute(f"no answer within {_PROBE_TIMEOUT} s") from None
+        self._reached = True
+
+    async def _through_api_server(
+        self, path: str, query: dict[str, str], headers: dict[str, str], silence: float
+    ) -> bytes:
+        """GET through the API server's proxy. Raise TimeoutError after `silence` seconds without data."""
+        chunks = []
+        try:
+            async with asyncio.timeout(silence) as deadline:
+                async for chunk in self._session.api.stream(path, query, headers):
+                    chunks.append(chunk)
+                    deadline.reschedule(asyncio.get_running_loop().time() + silence)
+        except ApiError as error:
+            _, unreached, cause = str(error).partition("error trying to reach service: ")
+            if unreached:
+                raise NoRoute(cause) from error
+            if forbidden := _FORBIDDEN.search(str(error)):
+                raise NoProxyRight(**forbidden.groupdict()) from error
+            if str(error).startswith("no endpoints available"):
+                remedy = "Check the operator's pods, and that its Service selects them"
+                raise ApiError(503, f"No pod of the operator is ready: {error}. {remedy}") from error
+            raise
+        return b"".join(chunks)
 
     async def _delete(self) -> None:
         name, self._name = self._name, ""

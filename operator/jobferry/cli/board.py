@@ -7,12 +7,13 @@ from jobferry.board.feed import Feed
 from jobferry.board.server import Server
 from jobferry.board.summaries import backend_card, job_row
 from jobferry.board.watching import Watch
-from jobferry.cli.console import Problem, say
+from jobferry.cli.console import CliError, say
 from jobferry.cli.session import Session
-from jobferry.kube import BACKENDS, CLUSTER_BACKENDS, JOBS, ApiError
+from jobferry.kube.client import BACKENDS, CLUSTER_BACKENDS, JOBS, ApiError
 
 
 async def board(session: Session, port: int, context: str | None, *, all_namespaces: bool) -> None:
+    """Serve the board, and keep it current until SIGINT or SIGTERM."""
     api, feed, namespace = session.api, Feed(), "" if all_namespaces else session.namespace
     jobs = Watch(api, feed, JOBS, namespace, job_row)
     await _check(jobs, namespace)
@@ -34,15 +35,15 @@ async def board(session: Session, port: int, context: str | None, *, all_namespa
 
 
 async def _check(jobs: Watch, namespace: str) -> None:
-    """Without backends the page is still of use, but not without jobs."""
+    """Fail with a remedy if jobs cannot be watched. Without backends the page is still of use."""
     try:
         await jobs.check()
     except ApiError as error:
         if error.status == 404:
             remedy = "jobferry crds | kubectl apply --server-side -f -"
-            raise Problem(f"The cluster lacks the CRD of batchjobs. Run: {remedy}") from error
+            raise CliError(f"The cluster lacks the CRD of batchjobs. Run: {remedy}") from error
         if error.status == 403:
             remedy = "Choose another namespace with -n" if namespace else "Leave out -A"
-            raise Problem(f"{error}. {remedy}, or ask for get, list and watch on batchjobs") from error
+            raise CliError(f"{error}. {remedy}, or ask for get, list and watch on batchjobs") from error
         if error.status != 410:
             raise

@@ -7,8 +7,8 @@ import typer
 from typer import Argument, Option
 
 from jobferry.cli import options
-from jobferry.cli.console import Problem
-from jobferry.cli.options import Account, Context, Image, Index, Job, Namespace, Output, Queue, connected
+from jobferry.cli.console import CliError
+from jobferry.cli.options import Account, Context, Image, Index, Job, Namespace, Output, Queue, Run, connected
 
 
 def run(
@@ -45,10 +45,10 @@ def run(
     """
     variables = [variable.partition("=") for variable in env or []]
     if bare := [key for key, equals, _ in variables if not equals]:
-        raise Problem(f"--env {bare[0]} lacks a value; give NAME=VALUE", 2)
+        raise CliError(f"--env {bare[0]} lacks a value; give NAME=VALUE", 2)
     if rm and (detach or output):
-        raise Problem("--rm needs to see the job end, so it does not go with --detach or -o", 2)
-    from jobferry.cli import running
+        raise CliError("--rm needs to see the job end, so it does not go with --detach or -o", 2)
+    from jobferry.cli.run import attached, detached, manifest
 
     spec = {
         "backend": backend,
@@ -61,11 +61,12 @@ def run(
         "queue": queue,
         "account": account,
         "nativeArgs": native_arg,
+        "deletionPolicy": "Delete" if rm else None,
     }
-    body = running.manifest(name, spec)
+    body = manifest(name, spec)
     if detach or dry_run or output:
-        return connected(ctx, lambda session: running.detached(session, body, output, dry_run=dry_run))
-    raise typer.Exit(connected(ctx, lambda session: running.attached(session, body, remove=rm)))
+        return connected(ctx, lambda session: detached(session, body, output, dry_run=dry_run))
+    raise typer.Exit(connected(ctx, lambda session: attached(session, body, remove=rm)))
 
 
 def logs(
@@ -73,6 +74,7 @@ def logs(
     job: Job,
     follow: Annotated[bool, Option("--follow", "-f", help="Go on until the job or task ends.")] = False,
     index: Index = None,
+    run: Run = None,
     attempt: Annotated[int | None, Option(min=1, metavar="N", help="By default, the latest.")] = None,
     tail: Annotated[int | None, Option(min=0, metavar="N", help="Begin with the last N lines.")] = None,
     namespace: Namespace = None,
@@ -82,7 +84,7 @@ def logs(
     from jobferry.cli.log_sources import Wanted
     from jobferry.cli.logs import logs
 
-    wanted = Wanted(follow=follow, index=index, attempt=attempt, tail=tail)
+    wanted = Wanted(follow=follow, index=index, run=run, attempt=attempt, tail=tail)
     connected(ctx, lambda session: logs(session, job, wanted))
 
 
@@ -91,16 +93,47 @@ def cp(
     source: Annotated[str, Argument(metavar="JOB:PATH", help="A file or folder; JOB:. is everything.")],
     destination: Annotated[Path, Argument(metavar="DESTINATION", help="A file or folder here.")],
     index: Index = None,
+    run: Run = None,
     namespace: Namespace = None,
     context: Context = None,
 ) -> None:
     """Copy files out of a job's working folder."""
     job, colon, path = source.partition(":")
     if not colon:
-        raise Problem(f"{source} names no job; give JOB:PATH, such as align:out.bam", 2)
-    from jobferry.cli.copying import copy
+        raise CliError(f"{source} names no job; give JOB:PATH, such as align:out.bam", 2)
+    from jobferry.cli.cp import copy
 
-    connected(ctx, lambda session: copy(session, options.job_name(job), path, destination, index))
+    connected(ctx, lambda session: copy(session, options.job_name(job), path, destination, index, run))
+
+
+def folders(
+    ctx: typer.Context,
+    backend: options.Backend,
+    copy: Annotated[
+        str | None,
+        Option(metavar="FOLDER[:PATH]", help="Copy out its working folders and logs, or one path."),
+    ] = None,
+    to: Annotated[Path, Option(metavar="DESTINATION", help="Where --copy puts them.")] = Path(),
+    remove: Annotated[list[str] | None, Option(metavar="FOLDER", help="Remove it. Repeatable.")] = None,
+    remove_older_than: Annotated[
+        str | None,
+        Option(metavar="DURATION", help="Remove those whose job was deleted this long ago, such as 30d."),
+    ] = None,
+    output: Output = None,
+    namespace: Namespace = None,
+    context: Context = None,
+) -> None:
+    """List, copy out or remove the folders that a namespace's jobs have on a site."""
+    if copy and (remove or remove_older_than):
+        raise CliError("Copy first, and remove with a second command", 2)
+    from jobferry.cli import folders
+
+    age = None if remove_older_than is None else options.seconds(remove_older_than, "--remove-older-than")
+    if copy:
+        return connected(ctx, lambda session: folders.copy(session, backend, copy, to))
+    if remove or age is not None:
+        return connected(ctx, lambda session: folders.remove(session, backend, remove or [], age))
+    return connected(ctx, lambda session: folders.list_all(session, backend, output))
 
 
 def wait(
@@ -112,7 +145,7 @@ def wait(
     context: Context = None,
 ) -> None:
     """Wait for a job to end, and exit with its code."""
-    from jobferry.cli.waiting import wait
+    from jobferry.cli.wait import wait
 
     limit = None if timeout is None else options.seconds(timeout)
     raise typer.Exit(connected(ctx, lambda session: wait(session, job, limit, output)))
@@ -151,22 +184,14 @@ def render(
     context: Context = None,
 ) -> None:
     """Print what would be submitted, and submit nothing."""
-    from jobferry.cli.rendering import render
+    from jobferry.cli.render import render
 
     connected(ctx, lambda session: render(session, subject, output))
 
 
 def doctor(
     ctx: typer.Context,
-    backend: Annotated[
-        str,
-        Argument(
-            metavar="BACKEND",
-            help="A backend's name.",
-            parser=options.object_name,
-            autocompletion=options.backend_names,
-        ),
-    ],
+    backend: options.Backend,
     queue: Queue = None,
     account: Account = None,
     image: Image = None,
@@ -177,7 +202,7 @@ def doctor(
 ) -> None:
     """Check a backend, and say how to mend what fails.
 
-    The last step runs a one-line job, and deletes it.
+    The last steps run a one-line job, and another that is listed and cancelled. Both are then deleted.
     """
     from jobferry.cli.doctor import doctor
 
@@ -194,7 +219,7 @@ def release(
     context: Context = None,
 ) -> None:
     """Remove jobferry's finalizers once the operator is gone. Jobs on a site run on."""
-    from jobferry.cli.releasing import release
+    from jobferry.cli.release import release
 
     connected(ctx, lambda session: release(session, everywhere=all_namespaces))
 
@@ -213,7 +238,7 @@ def board(
     It prints a URL that works on this machine only, and runs until Ctrl-C.
     """
     if all_namespaces and namespace:
-        raise Problem("Give --namespace or --all-namespaces, not both", 2)
+        raise CliError("Give --namespace or --all-namespaces, not both", 2)
     from jobferry.cli.board import board
 
     connected(ctx, lambda session: board(session, port, context, all_namespaces=all_namespaces))

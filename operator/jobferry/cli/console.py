@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from rich.progress import Progress, ProgressColumn
 
 
-class Problem(Exception):
-    """Ends the command with one line."""
+class CliError(Exception):
+    """Ends the command with a one-line message and an exit code."""
 
     def __init__(self, message: str, code: int = 1) -> None:
         super().__init__(message)
@@ -18,20 +18,27 @@ class Problem(Exception):
 
 
 class Format(StrEnum):
+    """The values of --output."""
+
     YAML = "yaml"
     JSON = "json"
 
 
 def one_line(text: str) -> str:
-    """A site or a job chose some of these words, and must not steer the terminal with them."""
+    """Put text on one line, without control characters.
+
+    A site or a job chose some of these words, and must not steer the terminal with them.
+    """
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", " ".join(text.split()))
 
 
 def say(message: str) -> None:
+    """Print a one-line message on standard error."""
     print(f"jobferry: {one_line(message)}", file=sys.stderr, flush=True)
 
 
 def show(value: object, output: Format) -> None:
+    """Print a result on standard output, as YAML or JSON."""
     import json
 
     import yaml
@@ -43,7 +50,7 @@ def show(value: object, output: Format) -> None:
 
 
 def progress_bar(*columns: "ProgressColumn") -> "Progress":
-    """It shows on a terminal only."""
+    """Make a progress bar on standard error, which shows only on a terminal."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn
 

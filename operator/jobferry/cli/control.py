@@ -4,12 +4,13 @@ from datetime import UTC, datetime
 
 from jobferry.api import names
 from jobferry.api.status import Phase, Reason
-from jobferry.cli.console import Format, Problem, say, show
+from jobferry.cli.console import CliError, Format, say, show
 from jobferry.cli.session import Session, is_over
-from jobferry.kube import Object
+from jobferry.kube.client import Object
 
 
 def report(body: Object, what: str, output: Format | None) -> None:
+    """Print the job in the chosen format, or else its name and what happened, as kubectl does."""
     if output:
         show(body, output)
     else:
@@ -17,6 +18,7 @@ def report(body: Object, what: str, output: Format | None) -> None:
 
 
 async def cancel(session: Session, name: str, output: Format | None) -> None:
+    """Set spec.cancel, unless the job has finished for good."""
     # On a finished job the field would do nothing but hold up the next edit.
     job = await session.job(name)
     # One whose dependency failed would start once that is mended.
@@ -26,10 +28,11 @@ async def cancel(session: Session, name: str, output: Format | None) -> None:
 
 
 async def rerun(session: Session, name: str, output: Format | None, *, failed: bool) -> None:
+    """Change spec.runId, or with `failed` spec.retryId, and clear spec.cancel."""
     if failed:
         job = await session.job(name)
         if not is_over(job):
-            raise Problem(f"BatchJob {name} has not finished; --failed applies once it has")
+            raise CliError(f"BatchJob {name} has not finished; --failed applies once it has")
         if job.status.phase is Phase.SUCCEEDED:
             return report(await session.body(name), "has nothing that failed", output)
         if job.status.reason == Reason.STAGING_FAILED:

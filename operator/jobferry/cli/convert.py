@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from jobferry.cli.console import Format, Problem, say
+from jobferry.cli.console import CliError, Format, say
 
 
 def convert(
@@ -28,12 +28,12 @@ def convert(
         text = (sys.stdin.buffer.read() if piped else file.read_bytes()).decode()
         job, notes = manifest.convert(text, name="" if piped else file.stem, backend=backend, kind=scheduler)
     except OSError as error:
-        raise Problem(f"Cannot read {source}: {error.strerror}") from error
+        raise CliError(f"Cannot read {source}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise Problem(f"{source}: line {line} is not UTF-8; save the script as UTF-8") from error
+        raise CliError(f"{source}: line {line} is not UTF-8; save the script as UTF-8") from error
     except Refusal as refusal:
-        raise Problem(f"{source}: {refusal}") from refusal
+        raise CliError(f"{source}: {refusal}") from refusal
     sys.stdout.buffer.write((printing.as_json if output is Format.JSON else printing.as_yaml)(job).encode())
     for note in notes:
         say(f"note: {note}")

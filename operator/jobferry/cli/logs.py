@@ -6,24 +6,26 @@ from functools import partial
 
 from jobferry.api.job import BatchJob
 from jobferry.cli.access import Access
-from jobferry.cli.console import Problem, say
+from jobferry.cli.console import CliError, say
 from jobferry.cli.log_sources import Attempts, PodLogs, SiteLogs, Wanted
 from jobferry.cli.session import POLL_INTERVAL, Session, is_over, patiently
-from jobferry.cli.waiting import WaitReporter, state_of
+from jobferry.cli.wait import WaitReporter, state_of
 
 
 async def logs(session: Session, name: str, wanted: Wanted) -> None:
+    """Print the output of the wanted attempt, or with --follow of each attempt until the job ends."""
     job = await session.job(name)
-    check_index(job, wanted.index)
+    if latest := is_latest(job, wanted.run):
+        check_index(job, wanted.index)
     async with Access(session, job=name) as access:
         site, pods = SiteLogs(access, wanted), PodLogs(session, wanted)
 
         def source_of(job: BatchJob) -> SiteLogs | PodLogs | None:
-            if why := _elsewhere(job):
+            if why := elsewhere(job):
                 raise NoLogs(why)
             return site if job.status.folders and not runs_as_pod(job) else pods if _had_pod(job) else None
 
-        if wanted.follow:
+        if wanted.follow and latest:
             return await _follow(session, job, source_of, wanted)
         source = source_of(job)
         attempts = await source.attempts(job) if source else {}
@@ -32,13 +34,21 @@ async def logs(session: Session, name: str, wanted: Wanted) -> None:
         return await source.show_new(chosen[0])
 
 
+def is_latest(job: BatchJob, run: int | None) -> bool:
+    """True if --run is absent or names the latest run. Raises `CliError` for a run that is still to come."""
+    latest = job.status.run or 1
+    if run and run > latest:
+        raise CliError(f"BatchJob {job.metadata.name} has no run {run}; its latest is {latest}")
+    return run in (None, latest)
+
+
 def runs_as_pod(job: BatchJob) -> bool:
     latest = job.status.latest_placement
     return latest is not None and latest.site == "pod"
 
 
-def _elsewhere(job: BatchJob) -> str | None:
-    """Why the operator cannot read its logs."""
+def elsewhere(job: BatchJob) -> str | None:
+    """Return why the operator cannot read a job's logs, or None if it can."""
     status, name = job.status, f"BatchJob {job.metadata.name}"
     if status.simulated:
         return f"{name} is simulated, so it has no logs"
@@ -54,19 +64,20 @@ def _elsewhere(job: BatchJob) -> str | None:
 
 
 def _had_pod(job: BatchJob) -> bool:
-    """Between two attempts, status names no place."""
+    """True if the job may have a pod with logs. Between two attempts, its status names no placement."""
     return not job.status.expired and (runs_as_pod(job) or bool(job.status.attempts))
 
 
 def check_index(job: BatchJob, index: int | None, *, needed: bool = True) -> None:
+    """Raise `CliError` if --index does not fit the job, or is `needed` and missing."""
     name, array = job.metadata.name, job.status.array
     if not (array or job.spec.array):
         if index is not None:
-            raise Problem(f"BatchJob {name} is no array, so --index does not apply")
+            raise CliError(f"BatchJob {name} is no array, so --index does not apply")
     elif index is None and needed:
-        raise Problem(f"BatchJob {name} is an array; choose a task with --index")
+        raise CliError(f"BatchJob {name} is an array; choose a task with --index")
     elif array and index is not None and index >= array.total:
-        raise Problem(f"BatchJob {name} has no index {index}; its tasks are 0 to {array.total - 1}")
+        raise CliError(f"BatchJob {name} has no index {index}; its tasks are 0 to {array.total - 1}")
 
 
 async def _follow(
@@ -75,6 +86,7 @@ async def _follow(
     source_of: Callable[[BatchJob], SiteLogs | PodLogs | None],
     wanted: Wanted,
 ) -> None:
+    """Poll the job, and print new output until the wanted job, task or attempt has ended."""
     reporter, current, answered = WaitReporter(), None, False
     attempts: Attempts = {}
     listed_at = None
@@ -104,7 +116,7 @@ async def _follow(
 
 
 def _next(attempts: Attempts, wanted: Wanted, current: str | None) -> list[str]:
-    """At first the latest attempt, and from then on the one being shown and all that follow it."""
+    """Return the attempts to show: at first the latest, and later the current one and all after it."""
     keys = [key for key, number in attempts.items() if wanted.attempt in (None, number)]
     if current is None:
         return keys if wanted.from_start else keys[-1:]
@@ -112,6 +124,7 @@ def _next(attempts: Attempts, wanted: Wanted, current: str | None) -> list[str]:
 
 
 def _has_ended(job: BatchJob, wanted: Wanted) -> bool:
+    """True if the wanted job, task or attempt will write no more."""
     status, array = job.status, job.status.array
     if status.observed_generation != job.metadata.generation:
         return False
@@ -122,15 +135,18 @@ def _has_ended(job: BatchJob, wanted: Wanted) -> bool:
     )
 
 
-class NoLogs(Problem):
-    pass
+class NoLogs(CliError):
+    """The job has no output that can be shown."""
 
 
 def _nothing(job: BatchJob, attempts: Attempts, wanted: Wanted) -> NoLogs:
+    """Make the error that says why there is no output to show."""
     name = f"BatchJob {job.metadata.name}"
     subject = name if wanted.index is None else f"Task {wanted.index} of {name}"
     if job.status.expired:
-        return NoLogs(f"The logs of {name} went when its ttlSecondsAfterFinished passed")
+        return NoLogs(f"{name} has expired. If its logs were kept, `jobferry folders` lists their folder")
     if attempts:
         return NoLogs(f"{subject} has no attempt {wanted.attempt}; its latest is {[*attempts.values()][-1]}")
+    if not is_latest(job, wanted.run):
+        return NoLogs(f"{subject} has no logs of run {wanted.run} on its present backend")
     return NoLogs(f"{subject} has no logs. {state_of(job)}")

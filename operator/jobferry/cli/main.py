@@ -7,7 +7,7 @@ import sys
 import typer
 
 from jobferry.cli import commands
-from jobferry.cli.console import Problem, say
+from jobferry.cli.console import CliError, say
 from jobferry.cli.convert import convert
 from jobferry.cli.operator import operator
 from jobferry.cli.sandbox import sandbox
@@ -30,6 +30,7 @@ app = typer.Typer(
 app.command(context_settings={"allow_interspersed_args": False})(commands.run)
 app.command()(commands.logs)
 app.command()(commands.cp)
+app.command()(commands.folders)
 app.command()(commands.wait)
 app.command()(commands.cancel)
 app.command()(commands.rerun)
@@ -53,7 +54,7 @@ app.command()(sandbox)
 
 
 def _command_first(words: list[str]) -> list[str]:
-    """As with kubectl, -n and --context may precede the command.
+    """Move the command in front of -n and --context, which may precede it as with kubectl.
 
     As options of the program itself, they would make typer load pydantic for every command's help.
     """
@@ -64,25 +65,29 @@ def _command_first(words: list[str]) -> list[str]:
 
 
 def main() -> None:
+    """Run the command line, and turn any error into one line and an exit code."""
     try:
         sys.exit(app(_command_first(sys.argv[1:]) or ["--help"], prog_name="jobferry", standalone_mode=False))
     except typer.TyperException as error:
-        problem = Problem(error.format_message(), error.exit_code)
-    except Problem as error:
+        problem = CliError(error.format_message(), error.exit_code)
+    except CliError as error:
         problem = error
     except OSError as error:
-        problem = Problem(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        problem = CliError(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except Exception as error:
         # The operator's faults belong in its log in full.
         if os.environ.get("JOBFERRY_DEBUG") or sys.argv[1:2] == ["operator"]:
             raise
-        problem = Problem(f"Unexpected {type(error).__name__}: {error} (JOBFERRY_DEBUG=1 shows where)")
+        problem = CliError(f"Unexpected {type(error).__name__}: {error} (JOBFERRY_DEBUG=1 shows where)")
     say(str(problem))
     sys.exit(problem.code)
 
 
 def complete_for_kubectl() -> None:
-    """kubectl runs `kubectl_complete-jobferry WORD...`, and reads a choice from each line."""
+    """Print completions for `kubectl jobferry`.
+
+    kubectl runs `kubectl_complete-jobferry WORD...`, and reads a choice from each line.
+    """
     words = ["jobferry", *_command_first(sys.argv[1:-1]), *sys.argv[1:][-1:]]
     os.environ.update(
         _JOBFERRY_COMPLETE="complete_bash", COMP_WORDS=shlex.join(words), COMP_CWORD=str(len(words) - 1)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Option
 
-from jobferry.cli.console import Problem
+from jobferry.cli.console import CliError
 from jobferry.cli.options import label
 
 
@@ -47,21 +47,21 @@ def operator(
         sorted({label("--namespace", one) for item in namespace or [] for one in item.split(",")})
     )
     if service is not None and not (label("--service", service) and listen):
-        raise Problem("--service needs --listen, such as --listen 0.0.0.0:8080", 2)
+        raise CliError("--service needs --listen, such as --listen 0.0.0.0:8080", 2)
 
     import uvloop
 
-    from jobferry.controller import logs
-    from jobferry.controller.lease import LeaseLost
-    from jobferry.controller.operator import run
+    from jobferry import logs
     from jobferry.controller.options import Options
-    from jobferry.kube import ApiError, ConfigError
-    from jobferry.remote.allowed_hosts import AllowedHosts
+    from jobferry.kube.client import ApiError, ConfigError
+    from jobferry.kube.leader_election import LeaseLost
+    from jobferry.manager import run
+    from jobferry.transport.allowed_hosts import AllowedHosts
 
     try:
         allowed = AllowedHosts.parse(",".join(allowed_hosts)) if allowed_hosts else None
     except ValueError as error:
-        raise Problem(f"--allowed-hosts: {error}", 2) from error
+        raise CliError(f"--allowed-hosts: {error}", 2) from error
     logs.configure(as_json=log_format == "json")
     options = Options(
         allow_local=allow_local,
@@ -75,13 +75,14 @@ def operator(
         uvloop.run(run(options))
     except (ConfigError, ApiError, LeaseLost) as error:
         if log_format == "text":
-            raise Problem(str(error)) from error
+            raise CliError(str(error)) from error
         logging.getLogger("jobferry").error("%s", error)
         raise typer.Exit(1) from error
 
 
 def _address(text: str) -> tuple[str, int]:
+    """Parse the value of --listen into a host and a port."""
     host, _, port = text.rpartition(":")
     if not (host and port.isdecimal() and int(port) < 2**16):
-        raise Problem(f"--listen {text} is not HOST:PORT, such as 127.0.0.1:8080", 2)
+        raise CliError(f"--listen {text} is not HOST:PORT, such as 127.0.0.1:8080", 2)
     return host.strip("[]"), int(port)

@@ -1,6 +1,7 @@
 """`jobferry sandbox`."""
 
 import contextlib
+import importlib.util
 import os
 import shlex
 import shutil
@@ -25,6 +26,8 @@ COMMAND_GRACE = 5
 
 
 class _Interrupted(KeyboardInterrupt):
+    """Raised in the main thread by a signal that ends the sandbox."""
+
     def __init__(self, number: int) -> None:
         self.number = number
 
@@ -46,6 +49,8 @@ def sandbox(
 
     It needs no Docker and no cluster. Pods and memory limits need root.
     """
+    if importlib.util.find_spec("jobferry.sandbox") is None:
+        _fail("the container image has no sandbox. Run `pip install .` in jobferry's source to get one")
     if sys.platform != "linux":
         _fail("the sandbox needs Linux")
     # The sandbox brings its own kubectl.
@@ -69,6 +74,7 @@ def sandbox(
 
 
 def _serve(started: "Stack") -> NoReturn:
+    """Say how to use the sandbox, and wait until a signal arrives or the operator ends."""
     from jobferry.sandbox import node, stack
 
     _say("\nThe sandbox is ready. In another terminal, run:\n")
@@ -89,12 +95,13 @@ def _serve(started: "Stack") -> NoReturn:
 
 
 def _run(command: list[str], started: "Stack") -> int:
+    """Run a command with kubectl pointed at the sandbox, and return its exit code as a shell would."""
     control_plane = started.control_plane
     env = {
         **os.environ,
         **control_plane.env,
         "PATH": f"{control_plane.kubectl.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
-        "JOBFERRY_SANDBOX_PARTS": " ".join(started.parts),
+        **started.env,
     }
     try:
         process = subprocess.Popen(command, env=env)
@@ -111,6 +118,7 @@ def _run(command: list[str], started: "Stack") -> int:
 
 
 def _end_with_descendants(pid: int) -> None:
+    """Send SIGTERM to a process and its descendants, and SIGKILL to those that stay."""
     import psutil
 
     with contextlib.suppress(psutil.NoSuchProcess):
@@ -138,7 +146,7 @@ def _interrupt_on_signals() -> None:
 
 
 def _ignore_signals() -> None:
-    """Let nothing cut the clean-up short."""
+    """Ignore further signals, so that nothing cuts the clean-up short."""
     for number in _ending_signals():
         signal.signal(number, signal.SIG_IGN)
 

@@ -1,78 +1,94 @@
 """One command's connection to the cluster."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
 from jobferry.api import formats
 from jobferry.api.job import BatchJob
-from jobferry.cli.console import Problem
-from jobferry.kube import JOBS, Api, ApiError, ConfigError, Object, Resource
+from jobferry.cli.console import CliError
+from jobferry.kube.client import JOBS, Api, ApiError, ConfigError, Object, Resource
 
 T = TypeVar("T")
 
 POLL_INTERVAL = 1
 # Long enough for a restart of the operator or the API server.
-_OUTAGE_TRIES = 60
+_OUTAGE_SECONDS = 60
 
 
 @dataclass(frozen=True)
 class Session:
+    """One command's API client and namespace, with the requests about jobs that commands share."""
+
     api: Api
     namespace: str
     namespace_given: bool
 
     async def body(self, name: str) -> Object:
+        """Fetch a job as a plain object, or raise `CliError` if there is none."""
         return self._existing(name, await self.api.get(JOBS.path(self.namespace, name)))
 
     async def job(self, name: str) -> BatchJob:
         return _parsed(await self.body(name))
 
     async def again(self, job: BatchJob) -> BatchJob:
-        """The job as it is now."""
+        """Fetch a job again, waiting through a short outage. Raise `CliError` if it was deleted."""
         latest = await patiently(lambda: self.api.get(JOBS.path(self.namespace, job.metadata.name)))
         if latest is None or latest["metadata"]["uid"] != job.metadata.uid:
-            raise Problem(f"BatchJob {job.metadata.name} was deleted")
+            raise CliError(f"BatchJob {job.metadata.name} was deleted")
         return _parsed(latest)
 
     async def patch(self, name: str, spec: Object) -> Object:
+        """Merge these fields into a job's spec."""
         return self._existing(name, await self.api.merge(JOBS.path(self.namespace, name), {"spec": spec}))
 
     async def create(self, resource: Resource, body: Object, *, dry_run: bool = False) -> Object:
+        """Create an object. The API server is told to refuse unknown fields."""
         query = {"fieldValidation": "Strict", **({"dryRun": "All"} if dry_run else {})}
         try:
             return await self.api.create(resource.path(self.namespace), body, query)
         except ApiError as error:
             if error.status == 404 and "namespaces" not in str(error):
                 remedy = "jobferry crds | kubectl apply --server-side -f -"
-                raise Problem(f"The cluster lacks the CRD of {resource.plural}. Run: {remedy}") from error
+                raise CliError(f"The cluster lacks the CRD of {resource.plural}. Run: {remedy}") from error
             raise
 
     def _existing(self, name: str, body: Object | None) -> Object:
         if body is None:
-            raise Problem(f"There is no BatchJob {name} in namespace {self.namespace}")
+            raise CliError(f"There is no BatchJob {name} in namespace {self.namespace}")
         return body
 
 
 def is_over(job: BatchJob) -> bool:
-    """Just after an edit, the status still shows the result of the old spec."""
+    """True if the job has finished under its current spec.
+
+    Just after an edit, the status still shows the result of the old spec.
+    """
     return job.status.finished and job.status.observed_generation == job.metadata.generation
 
 
 async def patiently(request: Callable[[], Awaitable[T]]) -> T:
-    """For a command that has been waiting for hours, a short outage is no reason to give up."""
-    for _ in range(_OUTAGE_TRIES):
+    """Make a request, and retry it through an outage of up to a minute.
+
+    A command that has been waiting for hours should not give up over a restart.
+    """
+    deadline = None
+    while True:
         try:
             return await request()
         except ApiError as error:
-            if 0 < error.status < 500 and error.status != 429:
+            # By the clock, since each try can itself take long to fail.
+            deadline = deadline or time.monotonic() + _OUTAGE_SECONDS
+            if (0 < error.status < 500 and error.status != 429) or time.monotonic() > deadline:
                 raise
         await asyncio.sleep(POLL_INTERVAL)
-    return await request()
 
 
 def execute(command: Callable[[Session], Awaitable[T]], namespace: str | None, context: str | None) -> T:
+    """Connect, run an async command, and turn the cluster's errors into `CliError`."""
+
     async def connected() -> T:
         api = await Api.connect(context)
         try:
@@ -83,10 +99,10 @@ def execute(command: Callable[[Session], Awaitable[T]], namespace: str | None, c
     try:
         return asyncio.run(connected())
     except (ApiError, ConfigError) as error:
-        raise Problem(str(error)) from error
+        raise CliError(str(error)) from error
 
 
 def _parsed(body: Object) -> BatchJob:
     if why := formats.later_status(body):
-        raise Problem(why)
+        raise CliError(why)
     return BatchJob.model_validate(body)

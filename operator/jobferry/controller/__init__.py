@@ -1,1 +1,1 @@
-"""The running operator: watches, a queue of keys, a poller for each backend, and the status writer."""
+"""The reconcilers, which compare each object with what is known and write its status."""

@@ -3,11 +3,13 @@
 import hashlib
 from dataclasses import dataclass
 
-from jobferry.remote.allowed_hosts import AllowedHosts
+from jobferry.transport.allowed_hosts import AllowedHosts
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
+    """Holds the settings that the operator was started with."""
+
     allow_local: bool = False
     allowed_hosts: AllowedHosts | None = None
     namespaces: tuple[str, ...] = ()
@@ -18,6 +20,9 @@ class Options:
 
     @property
     def suffix(self) -> str:
-        """Tells this operator's lease and hints from those of an operator for other namespaces."""
+        """Return a suffix for names that depends on the watched namespaces, and is empty for all of them.
+
+        It tells this operator's lease and hints from those of an operator for other namespaces.
+        """
         digest = hashlib.sha256(" ".join(sorted(set(self.namespaces))).encode()).hexdigest()
         return f"-{digest[:8]}" if self.namespaces else ""

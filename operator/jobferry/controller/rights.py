@@ -2,48 +2,43 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
-from jobferry import kube
 from jobferry.api import names
-from jobferry.kube import Api, ConfigError, Resource
+from jobferry.api.kinds import KINDS, Resource
+from jobferry.kube.client import NO_CRDS, Api, ConfigError
 
 Rights = Mapping[Resource, Sequence[str]]
 
 
-def _part(resource: Resource, name: str) -> Resource:
-    return replace(resource, plural=f"{resource.plural}/{name}")
+def _rights(*, namespaced: bool, only_for: str | None = None) -> Rights:
+    """Collect the verbs of these kinds and of their subresources. Those of jobferry's own come first."""
+    kinds = [kind for kind in KINDS if (kind.namespaced, kind.only_for) == (namespaced, only_for)]
+    rights = {kind.resource: kind.verbs for kind in kinds if kind.definition}
+    rights |= {resource.subresource("status"): ("update",) for resource in rights}
+    for kind in kinds:
+        rights[kind.resource] = kind.verbs
+        rights |= {kind.resource.subresource(part): ("get",) for part in kind.readable_parts}
+    return rights
 
 
-NAMESPACED: Rights = {
-    kube.JOBS: ("get", "list", "watch", "patch", "delete"),
-    kube.BACKENDS: ("list", "watch", "patch"),
-    kube.ACCESSES: ("list", "watch", "delete"),
-    **{_part(resource, "status"): ("update",) for resource in (kube.JOBS, kube.BACKENDS, kube.ACCESSES)},
-    kube.PODS: ("get", "list", "watch", "create", "patch", "delete"),
-    _part(kube.PODS, "log"): ("get",),
-    kube.SECRETS: ("get",),
-    kube.CONFIG_MAPS: ("get", "create", "patch"),
-    kube.EVENTS: ("list", "create"),
-}
-CLUSTER: Rights = {
-    kube.CLUSTER_BACKENDS: ("list", "watch", "patch"),
-    _part(kube.CLUSTER_BACKENDS, "status"): ("update",),
-    kube.NAMESPACES: ("list", "watch"),
-}
-CAPACITY: Rights = {kube.NODES: ("list",)}
+NAMESPACED = _rights(namespaced=True)
+CLUSTER = _rights(namespaced=False)
+CAPACITY = _rights(namespaced=False, only_for="capacity")
 """Without these, a pod backend shows no CPUs."""
-LEASE: Rights = {kube.LEASES: ("get", "create", "patch")}
+LEASE = _rights(namespaced=True, only_for="lease")
 
 _REVIEWS = Resource("authorization.k8s.io", "v1", "selfsubjectaccessreviews")
-_OWN = (kube.JOBS, kube.BACKENDS, kube.CLUSTER_BACKENDS, kube.ACCESSES)
+_OWN = [kind.resource for kind in KINDS if kind.definition]
 
 
 async def check(api: Api, namespaces: Sequence[str], lease: str | None) -> bool:
-    """Whether ClusterBatchBackends can be served. An operator for named namespaces may do without them."""
+    """Raises `ConfigError` if a CRD or a right is missing, and tells if ClusterBatchBackends can be served.
+
+    An operator for named namespaces may do without them.
+    """
     served = await api.get(f"/apis/{names.API_VERSION}") or {}
     if not {own.plural for own in _OWN} <= {resource["name"] for resource in served.get("resources", [])}:
-        raise ConfigError(kube.NO_CRDS)
+        raise ConfigError(NO_CRDS)
     for namespace in namespaces or [""]:
         _demand(await _missing(api, NAMESPACED, namespace), namespace)
     if lease:
@@ -63,6 +58,8 @@ def _demand(missing: list[str], namespace: str) -> None:
 
 
 async def _missing(api: Api, rights: Rights, namespace: str, name: str = "") -> list[str]:
+    """Ask the API server which of these rights the operator lacks."""
+
     async def lack(resource: Resource, verb: str) -> str:
         plural, _, part = resource.plural.partition("/")
         asked = {"group": resource.group, "resource": plural, "subresource": part, "verb": verb}

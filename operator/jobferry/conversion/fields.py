@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 
 from jobferry.api import units
-from jobferry.backends import native
-from jobferry.backends.native import Option
-from jobferry.backends.registry import ABILITIES
+from jobferry.backends.registry import CAPABILITIES
 from jobferry.conversion.resources import READERS, Reading
+from jobferry.plan import native
+from jobferry.plan.native import Option
 
 _WORD = re.compile(r"[^-\s]\S{0,255}")
 # A field's path is plain text, so one with a placeholder stays an option.
@@ -15,7 +15,7 @@ _PLAIN_PATH = re.compile(r"[^%$^\\]+")
 
 
 def split(options: Sequence[Option], kind: str) -> tuple[dict[str, str | int], list[Option]]:
-    """The fields by their path under spec, and the options that are left."""
+    """Divide options into the spec's fields, by their path under spec, and the options that are left."""
     found = [*_settings(options), *_streams(options, kind), *READERS[kind](options)]
     readings = [reading for reading in found if reading.fields]
     # An option may not contradict a field. Where two set one thing, the scheduler's own rule decides.
@@ -26,35 +26,42 @@ def split(options: Sequence[Option], kind: str) -> tuple[dict[str, str | int], l
 
 
 def _left(options: Sequence[Option], readings: Sequence[Reading]) -> list[Option]:
+    """Return the options that no reading has turned into a field."""
     return [option for option in options if not any(option in reading.options for reading in readings)]
 
 
 def _is_disputed(reading: Reading, readings: Sequence[Reading], options: Sequence[Option]) -> bool:
+    """True if another reading, or an option that is left, sets one of this reading's fields."""
     taken = {name for other in readings if other != reading for name in other.fields}
-    taken |= {name for option in _left(options, readings) for name in option.meaning.fields}
+    taken |= {name for option in _left(options, readings) for name in option.option_spec.fields}
     return not taken.isdisjoint(reading.fields)
 
 
 def _settings(options: Sequence[Option]) -> Iterator[Reading]:
+    """Read the options for the queue, the account, the time limit, the working folder and stdin."""
     for option in options:
-        meaning, value = option.meaning, option.value
+        option_spec, value = option.option_spec, option.value
         # Grid Engine's wishes, and its queue for the first slot alone, are less than a field says.
         if option.words[0] in ("-soft", "-masterq"):
             continue
-        if meaning.fields in (("queue",), ("account",)) and _WORD.fullmatch(value):
-            yield Reading([option], {meaning.fields[0]: value})
-        elif meaning.fields == ("timeLimit",) and meaning.amount and (seconds := meaning.amount(value)):
+        if option_spec.fields in (("queue",), ("account",)) and _WORD.fullmatch(value):
+            yield Reading([option], {option_spec.fields[0]: value})
+        elif (
+            option_spec.fields == ("timeLimit",)
+            and option_spec.amount
+            and (seconds := option_spec.amount(value))
+        ):
             yield Reading([option], {"timeLimit": units.format_duration(seconds)})
-        elif meaning == native.FOLDER or (meaning == native.STDIN and _PLAIN_PATH.fullmatch(value)):
-            yield Reading([option], {meaning.fields[0]: value})
+        elif option_spec == native.FOLDER or (option_spec == native.STDIN and _PLAIN_PATH.fullmatch(value)):
+            yield Reading([option], {option_spec.fields[0]: value})
 
 
 def _streams(options: Sequence[Option], kind: str) -> Iterator[Reading]:
-    """Output and errors go together, since one may follow the other."""
-    own = [one for one in options if one.meaning in (native.STDOUT, native.STDERR, native.JOINS_STREAMS)]
-    paths = {option.meaning.fields[0]: option.value for option in own}
+    """Read the options for stdout and stderr. They make one reading, since one may follow the other."""
+    own = [one for one in options if one.option_spec in (native.STDOUT, native.STDERR, native.JOINS_STREAMS)]
+    paths = {option.option_spec.fields[0]: option.value for option in own}
     first = {"y": "stdout", "o": "stdout", "e": "stderr"}.get(paths.pop("join", "")[:1].lower())
-    if ABILITIES[kind].joins_streams and "stderr" not in paths:
+    if CAPABILITIES[kind].joins_streams and "stderr" not in paths:
         first = "stdout"
     if first:
         paths = dict.fromkeys(("stdout", "stderr"), paths.get(first, ""))

@@ -11,29 +11,29 @@ from jobferry.api import names
 from jobferry.api.backend import BackendSpec
 from jobferry.api.campaign import MAX_TASKS
 from jobferry.api.job import BatchJob
-from jobferry.backends.native import Option
-from jobferry.backends.planning import make_plan
-from jobferry.backends.registry import ABILITIES
+from jobferry.backends.registry import CAPABILITIES
 from jobferry.conversion import fields, source
 from jobferry.errors import Refusal
+from jobferry.plan.builder import make_plan
+from jobferry.plan.native import Option
 
 _OBJECT_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
 _ARRAY = re.compile(r"(?:.*\[)?([0-9]{1,9})(?:-([0-9]{1,9})(?::([1-9][0-9]{0,8}))?)?\]?(?:%([0-9]{1,9}))?\]?")
 
 
 def convert(text: str, *, name: str, backend: str, kind: str | None) -> tuple[dict[str, Any], list[str]]:
-    """The manifest, and notes for its user. A job name in the script outranks `name`."""
+    """Return a script's BatchJob, and notes for its user. A job name in the script outranks `name`."""
     if not _OBJECT_NAME.fullmatch(backend):
         raise Refusal(f"--backend {backend!r} is not an object's name, such as my-cluster")
     script = source.read(text, kind)
     options, arrays = [], []
     for option in script.options:
-        if option.meaning.makes_array:
+        if option.option_spec.makes_array:
             arrays.append(option)
             name = option.value.rpartition("[")[0] or name
-        elif option.meaning.forbidden:
-            raise Refusal(f"{option} is refused: {option.meaning.forbidden}")
-        elif option.meaning.names_job:
+        elif option.option_spec.forbidden:
+            raise Refusal(f"{option} is refused: {option.option_spec.forbidden}")
+        elif option.option_spec.names_job:
             name = option.value
         else:
             options.append(option)
@@ -50,7 +50,7 @@ def convert(text: str, *, name: str, backend: str, kind: str | None) -> tuple[di
     if left:
         spec["nativeArgs"] = [_argument(option, script.kind) for option in left]
     # The directive stays, since it gives the tasks their numbers.
-    prefix = ABILITIES[script.kind].directive
+    prefix = CAPABILITIES[script.kind].directive
     spec["script"] = script.text(*(f"{prefix} {_argument(one, script.kind)}" for one in arrays[-1:]))
 
     metadata = {"name": _object_name(name)}
@@ -63,6 +63,7 @@ def convert(text: str, *, name: str, backend: str, kind: str | None) -> tuple[di
 
 
 def _array(option: Option, cap: str) -> dict[str, int]:
+    """Turn an array option into spec.array. `cap` is the parallelism that another option gave, or 0."""
     if not (numbers := _ARRAY.fullmatch(option.value)):
         raise Refusal(f"{option} is not one range; remove it, and list the tasks in spec.array.items")
     first, last, step, own_cap = numbers.groups()
@@ -74,7 +75,7 @@ def _array(option: Option, cap: str) -> dict[str, int]:
 
 
 def _argument(option: Option, kind: str) -> str:
-    """One item of nativeArgs, which the driver reads as the same option."""
+    """Write an option as one item of nativeArgs, which the driver reads back as the same option."""
     word = option.words[0]
     if kind != "slurm":
         return str(option)
@@ -83,11 +84,13 @@ def _argument(option: Option, kind: str) -> str:
 
 
 def _object_name(name: str) -> str:
+    """Turn a scheduler's job name into a valid Kubernetes name."""
     letters = unicodedata.normalize("NFKD", name.casefold()).encode("ascii", "ignore").decode()
     return "-".join(re.findall("[a-z0-9]+", letters))[:253].rstrip("-") or "job"
 
 
 def _check(manifest: dict[str, Any], kind: str) -> None:
+    """Raise `Refusal` if the API server or the operator would refuse the manifest."""
     try:
         job = BatchJob.model_validate(manifest)
     except ValidationError as error:
@@ -95,4 +98,4 @@ def _check(manifest: dict[str, Any], kind: str) -> None:
         nul = first["type"] == "string_pattern_mismatch"
         why = "it holds a NUL or a stray line end" if nul else first["msg"]
         raise Refusal(f"{'.'.join(map(str, first['loc']))} would be refused: {why}") from error
-    make_plan(job, BackendSpec.model_validate({"type": kind}), ABILITIES[kind])
+    make_plan(job, BackendSpec.model_validate({"type": kind}), CAPABILITIES[kind])

@@ -11,12 +11,14 @@ _AMBIGUOUS = re.compile(r"[yYnN]|[-+]?[0-9.][0-9_.]*([eE][-+]?[0-9]+)?|[-+]?0[bB
 
 
 class _Dumper(yaml.SafeDumper):
+    """Writes scripts as YAML blocks, and quotes the strings that kubectl would misread."""
+
     def represent_str(self, data: str) -> yaml.ScalarNode:
         style = "|" if "\n" in data else '"' if _AMBIGUOUS.fullmatch(data) else None
         return self.represent_scalar("tag:yaml.org,2002:str", data, style)
 
     def analyze_scalar(self, scalar: str) -> Any:
-        """For one tab, or one blank at a line's end, PyYAML would put a whole script in quotes."""
+        """Allow a block despite a tab or a trailing blank, for which PyYAML would quote a whole script."""
         analysis = super().analyze_scalar(scalar)
         if scalar.endswith("\n") and re.sub("[\t\n]", "", scalar).isprintable():
             analysis.allow_block = True

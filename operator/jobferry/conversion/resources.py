@@ -1,4 +1,4 @@
-"""For each scheduler, the requests for resources that its driver makes again from fields.
+"""Turns each scheduler's requests for resources into fields, where its driver makes the same request again.
 
 A request whose meaning depends on the site, or to which the driver would add, has no reading here.
 """
@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from jobferry.api import units
-from jobferry.backends import native
-from jobferry.backends.native import Count, Option
+from jobferry.plan import native
+from jobferry.plan.native import Count, Option
 
 _NUMBER = "[1-9][0-9]{0,5}"
 _COUNTED = {Count.CPUS_PER_TASK: "cpu", Count.NODES: "nodes", Count.TASKS_PER_NODE: "tasksPerNode"}
@@ -17,13 +17,14 @@ _COUNTED = {Count.CPUS_PER_TASK: "cpu", Count.NODES: "nodes", Count.TASKS_PER_NO
 
 @dataclass(frozen=True)
 class Reading:
-    """Options that mean the same as these fields, by their path under spec."""
+    """Some options, and the fields that mean the same, by their path under spec."""
 
     options: Sequence[Option]
     fields: dict[str, str | int]
 
 
 def _resources(*options: Option, **values: str | int | None) -> Reading:
+    """Make a reading of these options as fields of spec.resources. Empty values are left out."""
     return Reading(options, {f"resources.{name}": value for name, value in values.items() if value})
 
 
@@ -32,26 +33,29 @@ def _number(text: str) -> int | None:
 
 
 def _size(text: str, unit: str) -> str | None:
-    """None unless it is a whole number of MiB, since a driver would round it."""
+    """Convert a size to a quantity.
+
+    None unless it is a whole number of MiB, since a driver would round it.
+    """
     read = native.memory(unit).amount
     amount = read(text) if read else None
     return units.format_mebibytes(int(amount)) if amount and amount.is_integer() else None
 
 
 def _listed(options: Sequence[Option]) -> dict[str, Option]:
-    """What -l asks for, by the resource's name."""
+    """Return the -l options by the name of the resource that each asks for."""
     return {one.words[1].partition("=")[0]: one for one in options if one.words[0] == "-l"}
 
 
 def _slurm(options: Sequence[Option]) -> Iterator[Reading]:
     generic = [one for one in options if one.words[0].startswith("--gres=")]
     for option in options:
-        meaning, value = option.meaning, option.value
-        if meaning.counts in _COUNTED:
-            yield _resources(option, **{_COUNTED[meaning.counts]: _number(value)})
-        elif meaning.fields == ("resources.memory",) and meaning.amount and not meaning.per_cpu:
+        option_spec, value = option.option_spec, option.value
+        if option_spec.counts in _COUNTED:
+            yield _resources(option, **{_COUNTED[option_spec.counts]: _number(value)})
+        elif option_spec.fields == ("resources.memory",) and option_spec.amount and not option_spec.per_cpu:
             yield _resources(option, memory=_size(value, "M"))
-        elif meaning.fields == ("resources.disk",):
+        elif option_spec.fields == ("resources.disk",):
             yield _resources(option, disk=_size(value, "M"))
         # sbatch heeds only the last --gres, where the driver would merge them.
         elif generic in ([], [option]) and (
@@ -82,7 +86,7 @@ def _lsf(options: Sequence[Option]) -> Iterator[Reading]:
         if option.words[0] == "-gpu":
             yield _resources(option, gpu=_number(option.value.removeprefix("num=")))
         elif option.words[0] == "-n" and (slots := _number(option.value)):
-            match [(span.meaning.counts, _number(span.value)) for span in spans]:
+            match [(span.option_spec.counts, _number(span.value)) for span in spans]:
                 case [] if slots == 1:
                     yield _resources(option, cpu=1)
                 case [(Count.NODES, 1)]:

@@ -2,10 +2,10 @@
 
 from datetime import datetime
 
-from jobferry.api.attempt import SIMULATED
+from jobferry.api.attempt import SIMULATED, Privileged
 from jobferry.api.job import BatchJob
 from jobferry.api.meta import Condition
-from jobferry.api.status import JobStatus, Phase, Privileged, Reason
+from jobferry.api.status import JobStatus, Phase, Reason
 
 # An Event's message may have 1,024 bytes in some clients' eyes, and no reader wants more.
 MAX_MESSAGE = 1000
@@ -13,7 +13,10 @@ _SIMULATED = "Simulated, so nothing runs: "
 
 
 def one_line(text: str) -> str:
-    """A message fit for a terminal, whatever a scheduler or a job put into it."""
+    """Reduce a message to one printable line of bounded length.
+
+    That makes it fit for a terminal, whatever a scheduler or a job put into it.
+    """
     printable = "".join(char if char.isprintable() else " " for char in text[: MAX_MESSAGE * 4])
     line = " ".join(printable.split())
     return line if len(line) <= MAX_MESSAGE else line[: MAX_MESSAGE - 3] + "..."
@@ -29,6 +32,7 @@ def condition(
     generation: int,
     now: datetime,
 ) -> Condition:
+    """Build a condition, which keeps its transition time from `earlier` unless it has flipped."""
     before = next((old for old in earlier if (old.type, old.status) == (kind, str(holds))), None)
     return Condition(
         type=kind,
@@ -40,7 +44,11 @@ def condition(
     )
 
 
-def settle(job: BatchJob, status: JobStatus, now: datetime) -> JobStatus:
+def with_conditions(job: BatchJob, status: JobStatus, now: datetime) -> JobStatus:
+    """Complete a status with its conditions, observed generation and privileges, and tidy its message.
+
+    A simulated job is marked as such, in its message too.
+    """
     if status.simulated or ((place := status.latest_placement) and place.site == SIMULATED):
         status = status.but(
             simulated=True, message=_SIMULATED + (status.message or "").replace(_SIMULATED, "")

@@ -6,19 +6,23 @@ from datetime import datetime
 from enum import Enum, auto
 
 from jobferry.api.attempt import PastAttempt, Placement
-from jobferry.api.status import JobStatus
-from jobferry.lifecycle.evidence import Deferred, Refused
+from jobferry.api.status import JobStatus, Reason
+from jobferry.api.token import Token
+from jobferry.lifecycle.evidence import Refused, Retryable
 
 
 @dataclass(frozen=True, kw_only=True)
 class BackendView:
-    """The backend of the job's live attempt or, without one, the backend that its spec asks for."""
+    """Tells the lifecycle what it needs to know about a job's backend.
+
+    That is the backend of the job's live attempt or, without one, the backend that its spec asks for.
+    """
 
     placement: Placement
     noun: str
     """What it calls a job, such as "Slurm job"."""
     accounting_delay: float
-    obstacle: Refused | Deferred | None = None
+    obstacle: Refused | Retryable | None = None
     """Why the job cannot be submitted there now."""
     work_dir: str | None = None
     time_limit: float | None = None
@@ -38,10 +42,22 @@ class BackendView:
     """The size of the job's array and the digest of its rows, where there is no obstacle."""
     record: str | None = None
     """Where an array's failures are listed."""
+    secrets_version: str | None = None
+    """The version of the Secrets that an attempt would be given now."""
+    reads: tuple[str, ...] = ()
+    """The jobs whose folders an attempt would link to now, as in `status.reads`."""
+
+    @property
+    def awaits_input(self) -> bool:
+        """True if a job that an input comes from has not ended as required."""
+        return self.obstacle is not None and self.obstacle.reason is Reason.WAITING_FOR_DEPENDENCY
 
 
 class Action(Enum):
-    """Asked for again on every pass until the evidence changes, so each is safe to repeat."""
+    """Names what the lifecycle asks the controller to do for a job.
+
+    It is asked for again in every reconcile until the evidence changes, so each action is safe to repeat.
+    """
 
     SUBMIT = auto()
     ADMIT = auto()
@@ -53,7 +69,7 @@ class Action(Enum):
     CANCEL = auto()
     """Seal the claim, and cancel whoever holds it."""
     CLEAN_UP = auto()
-    """Remove the job's folders, then its finalizer."""
+    """Keep or remove the job's folders, and then remove its finalizer."""
     DELETE = auto()
     EXPIRE = auto()
     """Remove the job's folders and pods, and keep the object."""
@@ -61,11 +77,13 @@ class Action(Enum):
 
 @dataclass(frozen=True)
 class Decision:
+    """Holds the lifecycle's answer: a job's next status, what to do, and when to reconcile it again."""
+
     status: JobStatus
     action: Action | None = None
     """To be taken only once the status is saved."""
-    task_actions: Mapping[str, Action] = field(default_factory=dict)
-    """The same for an array, by token."""
+    task_actions: Mapping[Token, Action] = field(default_factory=dict)
+    """The actions for an array's tasks, by token. They too wait until the status is saved."""
     failures: tuple[tuple[PastAttempt, str], ...] = ()
     """The attempts of an array that this status is the first to count as failed, with their messages."""
     wake: datetime | None = None

@@ -7,24 +7,44 @@ from dataclasses import dataclass
 from jobferry.api.campaign import Dependency
 from jobferry.api.job import BatchJob
 from jobferry.api.status import Phase, Reason
-from jobferry.lifecycle.evidence import Deferred, Refused
+from jobferry.lifecycle.evidence import Refused, Retryable
 
 _NAMES_SHOWN = 5
 
 
 @dataclass(frozen=True)
 class Upstream:
+    """Holds what is known of a job that another job may depend on."""
+
     ending: Phase | None
     """How it has ended under its current spec."""
     needs: tuple[str, ...] = ()
     leaving: bool = False
+    """It has been deleted."""
+    holds: tuple[str, ...] = ()
+    """The jobs that must not expire, since this one may still start or be tried again."""
+
+    @property
+    def awaits(self) -> tuple[str, ...]:
+        """Return the names of the jobs that this one may still be waiting for."""
+        return () if self.ending else self.needs
 
 
-class Absent(Deferred):
-    """A job that it needs does not exist, which unlike a rerun promises no other result."""
+class Absent(Retryable):
+    """Says that a job waits for a dependency that does not exist.
+
+    Unlike a dependency that runs again, this promises no new result, so it does not revive a job that has
+    failed as `DependencyFailed`.
+    """
 
 
-def check(job: BatchJob, find: Callable[[str], Upstream | None]) -> Refused | Deferred | None:
+def check(
+    job: BatchJob, find: Callable[[str], Upstream | None], *, in_a_cycle: bool
+) -> Refused | Retryable | None:
+    """Return why the job's dependencies make it fail or wait, or None if they let it start.
+
+    `find` looks up a job of the same namespace by name.
+    """
     missing, unfinished = [], []
     named = {need.name for need in job.spec.depends_on}
     sources = [
@@ -43,7 +63,7 @@ def check(job: BatchJob, find: Callable[[str], Upstream | None]) -> Refused | De
             return Refused(
                 Reason.DEPENDENCY_FAILED, f"It needs {need.name} to have {wanted}, but that has {ending}"
             )
-    if cycle := _cycle(job.metadata.name, unfinished, find):
+    if in_a_cycle and (cycle := _cycle(job.metadata.name, unfinished, find)):
         message = f"It can never start, since dependsOn has a cycle: {' -> '.join(cycle)}"
     elif missing:
         message = f"It needs {_some(missing)}, but namespace {job.metadata.namespace} has no such job"
@@ -52,16 +72,16 @@ def check(job: BatchJob, find: Callable[[str], Upstream | None]) -> Refused | De
         message = f"It waits for {_some(unfinished)}"
     else:
         return None
-    return Deferred(Reason.WAITING_FOR_DEPENDENCY, message)
+    return Retryable(Reason.WAITING_FOR_DEPENDENCY, message)
 
 
 def _cycle(own: str, awaited: list[str], find: Callable[[str], Upstream | None]) -> list[str]:
-    """The shortest chain of unfinished jobs that leads back to this one."""
+    """Return the shortest chain of unfinished jobs that leads back to `own`, or an empty list."""
     reached_from, frontier = dict.fromkeys(awaited, own), deque(awaited)
     while frontier and own not in reached_from:
         name = frontier.popleft()
         upstream = find(name)
-        for need in upstream.needs if upstream and not upstream.ending else ():
+        for need in upstream.awaits if upstream else ():
             if need not in reached_from:
                 reached_from[need] = name
                 frontier.append(need)
@@ -72,5 +92,6 @@ def _cycle(own: str, awaited: list[str], find: Callable[[str], Upstream | None])
 
 
 def _some(names: list[str]) -> str:
+    """Join the first few names for a message."""
     rest = len(names) - _NAMES_SHOWN
     return ", ".join(names[:_NAMES_SHOWN]) + (" and others" if rest > 0 else "")

@@ -11,6 +11,8 @@ NO_REPORT = "their staging was interrupted"
 
 
 class Stage(Enum):
+    """Says how far an attempt has got in its scheduler, in the same terms for every backend."""
+
     WAITING = auto()
     RUNNING = auto()
     SUSPENDED = auto()
@@ -20,10 +22,12 @@ class Stage(Enum):
     ABSENT = auto()
     """A good listing lacks it, and so does accounting."""
     UNKNOWN = auto()
-    """Listed in a state that no table has. It ends nothing."""
+    """It is listed in a state that jobferry does not know. That never ends an attempt."""
 
 
 class Claim(Enum):
+    """Says who has taken an attempt's claim, without which its command cannot start."""
+
     FREE = auto()
     """Not known to be taken: the command may yet start."""
     HELD = auto()
@@ -34,7 +38,7 @@ class Claim(Enum):
 
 @dataclass(frozen=True, kw_only=True)
 class Staged:
-    """What became of a job's outputs."""
+    """Reports how the staging of a job's outputs went."""
 
     error: str | None = None
     results: Mapping[str, str] = field(default_factory=dict)
@@ -43,7 +47,7 @@ class Staged:
 
 @dataclass(frozen=True, kw_only=True)
 class Record:
-    """The account of the command's end that was written beside it."""
+    """Holds what the job itself wrote down about how its command ended."""
 
     exit_code: int
     signal: str | None = None
@@ -51,6 +55,8 @@ class Record:
     """A signal that told the job to stop, whatever the command made of it."""
     warned: bool = False
     """The command was told that its time was nearly up."""
+    out_of_memory: bool = False
+    """A step was killed for its memory, whatever the command did next."""
     start_error: str | None = None
     input_error: str | None = None
     outputs: Staged | None = None
@@ -63,6 +69,8 @@ class Record:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Observation:
+    """Describes what a backend saw of one attempt at one moment."""
+
     stage: Stage
     native_id: str | None = None
     native_state: str | None = None
@@ -79,29 +87,38 @@ class Observation:
     """Its folder went after it was submitted, so a seal does not show that it never started."""
     verdict_may_follow: bool = False
     """It is absent, but the site has accounting that may be behind or down."""
-    reticent: bool = False
+    hides_kill_reason: bool = False
     """The scheduler would not say if it had ended the job, so a signal that the record shows counts."""
     instance: str | None = None
     """Set where the job cannot start until this value is saved in status."""
     gated: bool = False
-    lapsed: bool = False
+    removed_while_gated: bool = False
     """It was removed while it was still gated, so the attempt counts for nothing."""
     uncollected: bool = False
-    """The command has ended, and its outputs wait for the operator's word."""
+    """The command has ended, and its outputs are not staged until the operator asks for that."""
     privileged: bool | None = None
+
+    @property
+    def is_live(self) -> bool:
+        return self.stage in (Stage.WAITING, Stage.RUNNING, Stage.SUSPENDED)
+
+    @property
+    def is_garbled(self) -> bool:
+        """True if the listing has a row for the job that cannot be read. `native_state` has that row."""
+        return self.stage is Stage.UNKNOWN and self.native_id is None
 
 
 @dataclass(frozen=True)
 class Refused:
-    """It never ran, and asking again would not help."""
+    """Says why a job was not submitted, where asking again would not help."""
 
     reason: Reason
     message: str
 
 
 @dataclass(frozen=True)
-class Deferred:
-    """It was not submitted, and may be later."""
+class Retryable:
+    """Says why a job has to wait, where a later submission may succeed."""
 
     reason: Reason
     message: str
@@ -110,22 +127,24 @@ class Deferred:
 
 
 @dataclass(frozen=True)
-class Unclear:
-    """The submission may or may not have landed."""
+class Ambiguous:
+    """Describes a submission that failed in such a way that the scheduler may have the job all the same."""
 
     message: str
-    passing: bool = True
+    transient: bool = True
     """The cause is known to go away by itself, as a timeout does."""
+    refusal: str | None = None
+    """Set if the error looks like a site's refusal. The job fails with it once a listing lacks the job."""
 
 
-Setback = Refused | Deferred | Unclear
+SubmitError = Refused | Retryable | Ambiguous
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Evidence:
-    """All that has been learned since the operator began to follow the attempt's current submission."""
+    """Holds all that the operator has learned since it began to track the attempt's current submission."""
 
-    setback: Setback | None = None
+    submit_error: SubmitError | None = None
     observation: Observation | None = None
     sealed: bool = False
     listings: int = 0
@@ -134,9 +153,10 @@ class Evidence:
     last_listed: float = 0
 
     def listed(self, observation: Observation, now: float, began: float | None = None) -> "Evidence":
-        """After a good listing, with times in seconds on any steady clock.
+        """Return the evidence with a good listing added, which was asked for at `began` and arrived at `now`.
 
-        The time that it took counts for nothing, since the operator may have been frozen in it.
+        Times are seconds on any steady clock. The time that the listing took does not count towards
+        `steady_for`, since the operator may have been frozen during it.
         """
         unbroken = self.listings and self.observation and self.observation.stage is observation.stage
         return replace(
@@ -149,17 +169,34 @@ class Evidence:
         )
 
     def interrupted(self) -> "Evidence":
-        """After a failed poll, which restarts the clock."""
-        return replace(self, listings=0)
+        """Return the evidence after a failed poll, which restarts the count of listings in a row.
+
+        An ambiguous submit error just before the failure was probably no refusal, so it stops counting as
+        one.
+        """
+        submit_error = (
+            replace(self.submit_error, refusal=None)
+            if isinstance(self.submit_error, Ambiguous)
+            else self.submit_error
+        )
+        return replace(self, listings=0, submit_error=submit_error)
+
+    @property
+    def is_listed(self) -> bool:
+        """True if the latest listing has shown the job waiting or running."""
+        seen = self.observation
+        return bool(self.listings and seen and seen.stage in (Stage.WAITING, Stage.RUNNING))
 
     @property
     def time_matters(self) -> bool:
-        """Whether seeing the same again can change a decision."""
+        """True if a later listing can change a decision even though it shows the same."""
         return self.observation is not None and self.observation.stage in (Stage.ABSENT, Stage.ENDED)
 
     def steady_for(self, seconds: float) -> bool:
+        """True if two or more good listings in a row have shown the same stage for at least `seconds`."""
         return self.listings >= 2 and self.last_listed - self.first_listed >= seconds
 
     def absent_for(self, seconds: float) -> bool:
+        """True if two or more good listings in a row have lacked the job for at least `seconds`."""
         seen = self.observation
         return seen is not None and seen.stage is Stage.ABSENT and self.steady_for(seconds)

@@ -18,7 +18,11 @@ _TRACKING = {
 
 
 def expire(job: BatchJob, now: datetime, *, needed: bool) -> Decision:
-    """`needed` says that another job has yet to read this one's result."""
+    """Decide whether a finished job stays for now, is deleted, or gives up only its folders and pods.
+
+    The object stays if Flux or Argo CD tracks it. `needed` says that another job has yet to read this one's
+    result, which puts off the expiry.
+    """
     status, ttl = job.status, job.spec.ttl_seconds_after_finished
     if ttl is None or needed:
         return Decision(status)

@@ -1,4 +1,4 @@
-"""The lifecycle of one attempt, from its record in status to its outcome."""
+"""Follows one attempt, from the moment that the status names it to its outcome."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -8,10 +8,10 @@ from jobferry.api.attempt import Attempt
 from jobferry.api.status import JobStatus, Reason
 from jobferry.api.units import format_duration
 from jobferry.lifecycle.decision import Action, BackendView
-from jobferry.lifecycle.evidence import Claim, Deferred, Evidence, Observation, Refused, Stage, Unclear
+from jobferry.lifecycle.desired_state import RESTORED, DesiredState
+from jobferry.lifecycle.evidence import Ambiguous, Claim, Evidence, Observation, Refused, Retryable, Stage
 from jobferry.lifecycle.outcome import Outcome, conclude
 from jobferry.lifecycle.transitions import followed_again, identified, observed, waiting
-from jobferry.lifecycle.wishes import RESTORED, Wish
 
 MAX_UNEXPLAINED_ERRORS = 3
 _LONGEST_WAIT = 100 * 365 * 86400
@@ -19,6 +19,8 @@ _LONGEST_WAIT = 100 * 365 * 86400
 
 @dataclass(frozen=True)
 class Step:
+    """Holds what comes next for one attempt: its status, and an action to take or the way that it ended."""
+
     status: JobStatus
     action: Action | None = None
     outcome: Outcome | None = None
@@ -27,8 +29,13 @@ class Step:
     wake: datetime | None = None
 
 
-def follow(status: JobStatus, backend: BackendView, evidence: Evidence, wish: Wish, now: datetime) -> Step:
-    """`status` is a job's, or stands for one task of an array."""
+def follow(
+    status: JobStatus, backend: BackendView, evidence: Evidence, desired: DesiredState, now: datetime
+) -> Step:
+    """Bring one attempt a step further, given the evidence and the desired state.
+
+    `status` is a job's own, or stands in for one task of an array.
+    """
     attempt, seen = status.attempt, evidence.observation
     assert attempt
     if attempt.placement.site != backend.placement.site:
@@ -37,21 +44,21 @@ def follow(status: JobStatus, backend: BackendView, evidence: Evidence, wish: Wi
             return Step(_moved(status, attempt, backend))
         attempt = attempt.but(placement=attempt.placement.but(site=backend.placement.site))
     started = bool(status.start_time) or (seen is not None and (seen.claim is Claim.HELD or seen.purged))
-    deadline = None if started else _queue_deadline(status, wish)
+    deadline = None if started else _queue_deadline(status, desired)
     overdue = deadline is not None and now >= deadline
-    if wish.cancel:
-        attempt = attempt.but(cancelling=True)
-    elif not started and (wish.withdraw or overdue):
-        attempt = attempt.but(withdrawing=True)
+    # It was planned with the folder of a job that has since been deleted, or runs again.
+    outdated = not status.native_id and backend.awaits_input
+    take_back = not started and (desired.withdraw or overdue or outdated)
+    attempt = _marked(attempt, desired, evidence, take_back=take_back)
     status = status.but(attempt=attempt)
     if seen:
         status = identified(status, seen)
     subject = f"{backend.noun} {status.native_id}" if status.native_id else f"The {backend.noun}"
 
     stopped = not started and _gone_for_good(status, evidence)
-    if stopped and (attempt.withdrawing or (seen and seen.lapsed)) and not attempt.cancelling:
-        if overdue and not wish.withdraw:
-            return Step(status, outcome=_timed_out(status, subject, wish))
+    if stopped and (attempt.withdrawing or (seen and seen.removed_while_gated)) and not attempt.cancelling:
+        if overdue and not desired.withdraw:
+            return Step(status, outcome=_timed_out(status, subject, desired))
         return Step(status, withdrawn=True)
     outcome = conclude(attempt, evidence, subject=subject, delay=backend.accounting_delay)
     if (
@@ -79,19 +86,33 @@ def follow(status: JobStatus, backend: BackendView, evidence: Evidence, wish: Wi
     if seen and not (maybe_sealed and seen.stage in (Stage.RUNNING, Stage.SUSPENDED)):
         status = observed(status, seen, subject, now)
     return replace(
-        _next_step(status, backend, evidence, wish, started=started), wake=None if overdue else deadline
+        _next_step(status, backend, evidence, desired, started=started), wake=None if overdue else deadline
     )
 
 
-def _queue_deadline(status: JobStatus, wish: Wish) -> datetime | None:
-    if not (wish.queue_timeout and status.submit_time):
+def _marked(attempt: Attempt, desired: DesiredState, evidence: Evidence, *, take_back: bool) -> Attempt:
+    """Mark the attempt as listed, cancelling or withdrawing, as the desired state asks.
+
+    The status must record such a mark before the operator acts on it.
+    """
+    if desired.report_listing and evidence.is_listed:
+        attempt = attempt.but(listed=True)
+    if desired.cancel:
+        return attempt.but(cancelling=True)
+    return attempt.but(withdrawing=True) if take_back else attempt
+
+
+def _queue_deadline(status: JobStatus, desired: DesiredState) -> datetime | None:
+    """Return when the attempt's queueTimeout runs out, or None if it has none."""
+    if not (desired.queue_timeout and status.submit_time):
         return None
-    return status.submit_time + timedelta(seconds=min(wish.queue_timeout, _LONGEST_WAIT))
+    return status.submit_time + timedelta(seconds=min(desired.queue_timeout, _LONGEST_WAIT))
 
 
 def _next_step(
-    status: JobStatus, backend: BackendView, evidence: Evidence, wish: Wish, *, started: bool
+    status: JobStatus, backend: BackendView, evidence: Evidence, desired: DesiredState, *, started: bool
 ) -> Step:
+    """Choose the action for an attempt that is not over, such as to cancel, withdraw or submit it."""
     attempt = status.attempt
     assert attempt
     if attempt.cancelling:
@@ -100,15 +121,21 @@ def _next_step(
         return Step(status, Action.WITHDRAW)
     if status.native_id:
         return Step(status, _next_action(evidence.observation, evidence, backend))
-    return Step(waiting(status, RESTORED)) if wish.restored else _submit(status, attempt, backend, evidence)
+    return (
+        Step(waiting(status, RESTORED)) if desired.restored else _submit(status, attempt, backend, evidence)
+    )
 
 
-def _timed_out(status: JobStatus, subject: str, wish: Wish) -> Outcome:
-    limit = format_duration(wish.queue_timeout or 0)
+def _timed_out(status: JobStatus, subject: str, desired: DesiredState) -> Outcome:
+    limit = format_duration(desired.queue_timeout or 0)
     return Outcome(Reason.QUEUE_TIMEOUT, f"{subject} did not start within {limit}. {status.message or ''}")
 
 
 def _next_action(seen: Observation | None, evidence: Evidence, backend: BackendView) -> Action | None:
+    """Choose the action, if any, for an attempt that the backend has accepted.
+
+    One that has long been absent is withdrawn, since the seal shows whether its command ever started.
+    """
     if seen and seen.uncollected:
         return Action.COLLECT
     if seen and seen.gated:
@@ -117,7 +144,7 @@ def _next_action(seen: Observation | None, evidence: Evidence, backend: BackendV
 
 
 def _gone_for_good(status: JobStatus, evidence: Evidence) -> bool:
-    """The command cannot start any more, and the scheduler no longer holds the job."""
+    """True if the command can no longer start, and the scheduler no longer holds the job."""
     seen = evidence.observation
     if not (evidence.sealed and seen):
         return False
@@ -127,24 +154,33 @@ def _gone_for_good(status: JobStatus, evidence: Evidence) -> bool:
 
 
 def _as_cancelled(outcome: Outcome | None, subject: str, *, stopped: bool) -> Outcome | None:
+    """Return the outcome of an attempt that the operator is cancelling, or None if it is not over.
+
+    `stopped` says that its command never started and never will.
+    """
     if stopped:
         return Outcome(Reason.CANCELLED, f"{subject} was cancelled before it started")
-    # Not every scheduler says that it was the one to end a job.
-    if outcome and outcome.reason in (Reason.ERROR, Reason.LOST):
+    if outcome is None or (outcome.reason is Reason.STAGING_FAILED and outcome.final):
+        return outcome
+    # Not every scheduler says that it was the one to end a job. A cancel can also come after the scheduler
+    # has started the script, and stop it before its command or while it fetches its inputs.
+    if outcome.reason in (Reason.ERROR, Reason.LOST, Reason.START_ERROR, Reason.STAGING_FAILED):
         return replace(outcome, reason=Reason.CANCELLED)
     return outcome
 
 
 def _refusal(attempt: Attempt, backend: BackendView, evidence: Evidence) -> Outcome | None:
-    """The outcome of an attempt that was never accepted, should it be given up now."""
-    setback = evidence.setback
-    if isinstance(setback, Refused):
-        return Outcome(setback.reason, setback.message)
+    """Return the outcome of an attempt that was never accepted, or None if it is not to be given up yet."""
+    submit_error = evidence.submit_error
+    if isinstance(submit_error, Refused):
+        return Outcome(submit_error.reason, submit_error.message)
     if not evidence.sealed:
         return None
-    if isinstance(setback, Unclear) and attempt.unexplained_errors + 1 >= MAX_UNEXPLAINED_ERRORS:
+    if isinstance(submit_error, Ambiguous) and submit_error.refusal:
+        return Outcome(Reason.REJECTED, submit_error.refusal)
+    if isinstance(submit_error, Ambiguous) and attempt.unexplained_errors + 1 >= MAX_UNEXPLAINED_ERRORS:
         return Outcome(
-            Reason.REJECTED, f"{MAX_UNEXPLAINED_ERRORS} submissions in a row failed: {setback.message}"
+            Reason.REJECTED, f"{MAX_UNEXPLAINED_ERRORS} submissions in a row failed: {submit_error.message}"
         )
     if isinstance(backend.obstacle, Refused):
         return Outcome(backend.obstacle.reason, backend.obstacle.message)
@@ -152,21 +188,29 @@ def _refusal(attempt: Attempt, backend: BackendView, evidence: Evidence) -> Outc
 
 
 def _submit(status: JobStatus, attempt: Attempt, backend: BackendView, evidence: Evidence) -> Step:
-    setback = evidence.setback
-    if isinstance(setback, Refused) or isinstance(backend.obstacle, Refused):
+    """Decide whether an attempt without a native id is submitted, waits, or is withdrawn.
+
+    After an ambiguous submit error, it is submitted again only once listings have lacked it for the backend's
+    accounting delay.
+    """
+    submit_error = evidence.submit_error
+    if isinstance(submit_error, Refused) or isinstance(backend.obstacle, Refused):
         return Step(status, Action.WITHDRAW)
-    if not isinstance(setback, Unclear):
+    if not isinstance(submit_error, Ambiguous):
         if backend.obstacle:
             return Step(waiting(status, backend.obstacle))
-        return Step(waiting(status, setback) if setback else status, Action.SUBMIT)
+        return Step(waiting(status, submit_error) if submit_error else status, Action.SUBMIT)
 
     message = (
-        f"It is not clear whether the submission landed, so the operator looks for it: {setback.message}"
+        f"It is not clear whether the submission landed, so the operator looks for it: {submit_error.message}"
     )
-    status = waiting(status, Deferred(Reason.SUBMITTING, message))
+    status = waiting(status, Retryable(Reason.SUBMITTING, message))
+    # The seal keeps the job from starting, should it turn up after all.
+    if submit_error.refusal and evidence.observation and evidence.observation.stage is Stage.ABSENT:
+        return Step(status, Action.WITHDRAW)
     if not evidence.absent_for(backend.accounting_delay):
         return Step(status)
-    errors = 0 if setback.passing else attempt.unexplained_errors + 1
+    errors = 0 if submit_error.transient else attempt.unexplained_errors + 1
     if errors >= MAX_UNEXPLAINED_ERRORS:
         return Step(status, Action.WITHDRAW)
     attempt = attempt.but(submission=attempt.submission + 1, unexplained_errors=errors)
@@ -174,6 +218,7 @@ def _submit(status: JobStatus, attempt: Attempt, backend: BackendView, evidence:
 
 
 def _moved(status: JobStatus, attempt: Attempt, backend: BackendView) -> JobStatus:
+    """Say in the status that the backend now leads to another site, where the job has not been found."""
     message = (
         f"The job went to {attempt.placement.site}, but backend {backend.placement.name} now leads to"
         f" {backend.placement.site}, where it has not been found. Set the backend back, or annotate the job"

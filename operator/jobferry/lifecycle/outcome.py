@@ -15,6 +15,8 @@ _LIMIT_TOLERANCE = 0.95
 
 @dataclass(frozen=True)
 class Outcome:
+    """Says how an attempt ended."""
+
     reason: Reason
     message: str
     exit_code: int = UNKNOWN_EXIT_CODE
@@ -24,9 +26,10 @@ class Outcome:
 
 
 def conclude(attempt: Attempt, evidence: Evidence, *, subject: str, delay: float) -> Outcome | None:
-    """The outcome, or None while the command may still run or its result may still appear.
+    """Return an attempt's outcome, or None while its command may still run or its result may still appear.
 
-    `subject` names the job in messages, and `delay` is how long a result may take to appear.
+    A failure to stage inputs or outputs counts too. `subject` names the job in messages, and `delay` is how
+    long a result may take to appear.
     """
     seen = evidence.observation
     outcome = _of_command(attempt, evidence, seen, subject, delay) if seen else None
@@ -55,12 +58,15 @@ def conclude(attempt: Attempt, evidence: Evidence, *, subject: str, delay: float
 def _of_command(
     attempt: Attempt, evidence: Evidence, seen: Observation, subject: str, delay: float
 ) -> Outcome | None:
+    """Return how the command itself ended, staging aside, or None if that is not known yet."""
     if seen.stage is Stage.ENDED:
         return _ended(attempt, evidence, seen, subject, overdue=evidence.steady_for(delay))
     if seen.stage is not Stage.ABSENT:
         return None
     if seen.record and evidence.steady_for(delay if seen.verdict_may_follow else 0):
-        return _forgotten(attempt, seen.record, subject)
+        outcome = _forgotten(attempt, seen.record, subject)
+        unheard = seen.detail and seen.verdict_may_follow
+        return replace(outcome, message=f"{outcome.message}. {seen.detail}") if unheard else outcome
     if not seen.record and evidence.steady_for(delay) and (seen.claim is Claim.HELD or evidence.sealed):
         return Outcome(
             Reason.LOST,
@@ -72,6 +78,11 @@ def _of_command(
 def _ended(
     attempt: Attempt, evidence: Evidence, seen: Observation, subject: str, *, overdue: bool
 ) -> Outcome | None:
+    """Return the outcome of a job that the scheduler shows as ended, or None if more evidence may come.
+
+    It weighs the scheduler's verdict against the job's own record. `overdue` says that the record has had
+    enough time to appear.
+    """
     # While the claim is free, an earlier submission could still turn up and run.
     if seen.claim is Claim.FREE and not evidence.sealed and not (overdue and attempt.submission == 1):
         return None
@@ -85,10 +96,12 @@ def _ended(
         if seen.reason is Reason.OOM_KILLED and code == _SIGKILL_CODE:
             signal = "SIGKILL"
         return Outcome(seen.reason, ending + _limit_note(attempt, seen.reason), code, signal)
-    if record and (record.warned or (record.interrupted_by and seen.reticent)):
+    if record and (record.warned or (record.interrupted_by and seen.hides_kill_reason)):
         return _interrupted(attempt, record, f"{ending}, and its own record says")
     if record and record.start_error:
         return Outcome(Reason.START_ERROR, f"{subject} could not start: {record.start_error}", code)
+    if record and record.out_of_memory:
+        return _out_of_memory(attempt, record, f"{ending}, and its own record says")
     if record and record.exit_code == 0 and seen.reason is None:
         return Outcome(Reason.COMPLETED, ending, 0)
     if seen.purged:
@@ -105,19 +118,22 @@ def _ended(
 
 
 def _forgotten(attempt: Attempt, record: Record, subject: str) -> Outcome:
-    """The job's own record stands in for the scheduler's verdict."""
+    """Return the outcome from the job's own record alone, since the scheduler no longer knows the job."""
     code = record.exit_code or UNKNOWN_EXIT_CODE
     ending = f"{subject} has left the queue, and its own record says"
     if record.warned or record.interrupted_by:
         return _interrupted(attempt, record, ending)
     if record.start_error:
         return Outcome(Reason.START_ERROR, f"{subject} could not start: {record.start_error}", code)
+    if record.out_of_memory:
+        return _out_of_memory(attempt, record, ending)
     if record.exit_code == 0:
         return Outcome(Reason.COMPLETED, f"{ending} exit code 0", 0)
     return Outcome(Reason.ERROR, f"{ending} {_code_note(code, record.signal)}", code, record.signal)
 
 
 def _interrupted(attempt: Attempt, record: Record, ending: str) -> Outcome:
+    """Return the outcome of a command that was signalled to stop: it ran out of time or was cancelled."""
     timed_out = record.warned or _reached_limit(attempt, record)
     reason = Reason.DEADLINE_EXCEEDED if timed_out else Reason.CANCELLED
     sent = "its timeLimitWarning" if record.warned else record.interrupted_by
@@ -125,7 +141,13 @@ def _interrupted(attempt: Attempt, record: Record, ending: str) -> Outcome:
     return Outcome(reason, message, record.exit_code or UNKNOWN_EXIT_CODE, record.signal)
 
 
+def _out_of_memory(attempt: Attempt, record: Record, ending: str) -> Outcome:
+    message = f"{ending} that a step ran out of memory{_limit_note(attempt, Reason.OOM_KILLED)}"
+    return Outcome(Reason.OOM_KILLED, message, record.exit_code or UNKNOWN_EXIT_CODE, record.signal)
+
+
 def _reached_limit(attempt: Attempt, record: Record) -> bool:
+    """True if the record shows that the command ran for about its whole time limit, or longer."""
     if not (attempt.time_limit and record.started and record.finished):
         return False
     return (record.finished - record.started).total_seconds() + 1 >= attempt.time_limit * _LIMIT_TOLERANCE
@@ -136,6 +158,7 @@ def _code_note(code: int, signal: str | None) -> str:
 
 
 def _limit_note(attempt: Attempt, reason: Reason) -> str:
+    """Return a note on how much memory or time the attempt asked for, if it ran out of that."""
     if reason is Reason.OOM_KILLED and attempt.memory:
         return f" (asked for {attempt.memory})"
     if reason is Reason.DEADLINE_EXCEEDED and attempt.time_limit:

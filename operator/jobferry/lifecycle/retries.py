@@ -23,13 +23,19 @@ _MOST_SECONDS = 10 * 365 * 86400
 
 @dataclass(frozen=True)
 class Retry:
+    """Describes a retry that a rule has granted."""
+
     counts: list[int]
-    """By rule, with this retry."""
+    """How many retries each rule has granted, including this one."""
     pause: timedelta
     note: str
 
 
 def granted(rules: Sequence[RetryRule], counts: Sequence[int] | None, outcome: Outcome) -> Retry | None:
+    """Return the retry that the first matching rule grants after this outcome, or None if there is none.
+
+    `counts` says how many retries each rule has granted so far.
+    """
     number = next((number for number, rule in enumerate(rules) if _matches(rule, outcome)), None)
     if number is None or outcome.final:
         return None
@@ -44,6 +50,7 @@ def granted(rules: Sequence[RetryRule], counts: Sequence[int] | None, outcome: O
 
 
 def _matches(rule: RetryRule, outcome: Outcome) -> bool:
+    """True if the rule covers the outcome: by its reason, by its exit code, or because it names neither."""
     if outcome.reason in rule.reasons:
         return True
     if outcome.reason not in _ENDS_OF_A_COMMAND:
@@ -52,6 +59,7 @@ def _matches(rule: RetryRule, outcome: Outcome) -> bool:
 
 
 def memory(rules: Sequence[RetryRule], counts: Sequence[int] | None, backend: BackendView) -> str | None:
+    """Return the memory that the next attempt asks for, raised by each retry so far and within the caps."""
     if backend.memory is None:
         return None
     amount = base = units.mebibytes(backend.memory)
@@ -64,6 +72,7 @@ def memory(rules: Sequence[RetryRule], counts: Sequence[int] | None, backend: Ba
 def time_limit(
     rules: Sequence[RetryRule], counts: Sequence[int] | None, backend: BackendView
 ) -> float | None:
+    """Return the next attempt's time limit in seconds, raised by each retry so far and within the cap."""
     amount = backend.time_limit
     for rule, count in zip(rules, counts or (), strict=False):
         amount = amount and _grown(amount, rule.time_factor, count, backend.most_time or _MOST_SECONDS)
@@ -71,6 +80,7 @@ def time_limit(
 
 
 def _grown(amount: Amount, factor: float, times: int, cap: Amount) -> Amount:
+    """Multiply an amount by `factor` the given number of times, up to `cap`. It never shrinks."""
     for _ in range(times if factor > 1 else 0):
         amount = max(amount, min(math.ceil(amount * factor), cap))
     return amount

@@ -3,12 +3,12 @@
 import math
 from datetime import datetime
 
-from jobferry.api.attempt import Asked, PastAttempt
-from jobferry.api.status import JobStatus, Phase, Privileged, Reason, Usage
+from jobferry.api.attempt import Asked, PastAttempt, Privileged
+from jobferry.api.status import JobStatus, Phase, Reason, Usage
 from jobferry.api.units import MEBIBYTE, format_duration, format_mebibytes
-from jobferry.lifecycle.evidence import Claim, Deferred, Observation, Record, Stage
+from jobferry.lifecycle.desired_state import SUSPENDED
+from jobferry.lifecycle.evidence import Claim, Observation, Record, Retryable, Stage
 from jobferry.lifecycle.outcome import Outcome
-from jobferry.lifecycle.wishes import SUSPENDED
 
 KEPT_ATTEMPTS = 10
 _USUAL_REASONS = {
@@ -19,13 +19,17 @@ _USUAL_REASONS = {
 }
 
 
-def waiting(status: JobStatus, cause: Deferred) -> JobStatus:
+def waiting(status: JobStatus, cause: Retryable) -> JobStatus:
+    """Return the status of a job that waits for the given cause before it is submitted."""
     phase = Phase.SUSPENDED if cause is SUSPENDED else Phase.PENDING
     return status.but(phase=phase, reason=cause.reason, message=cause.message)
 
 
 def followed_again(status: JobStatus, subject: str) -> JobStatus:
-    """Without the blame on a backend that is back, which not every observation would replace."""
+    """Clear the BackendNotReady or BackendNotFound reason once the backend has recovered.
+
+    Not every observation replaces the reason, so it could otherwise stay.
+    """
     if status.reason not in (Reason.BACKEND_NOT_FOUND, Reason.BACKEND_NOT_READY):
         return status
     reason = _USUAL_REASONS[status.phase or Phase.PENDING]
@@ -33,7 +37,7 @@ def followed_again(status: JobStatus, subject: str) -> JobStatus:
 
 
 def identified(status: JobStatus, seen: Observation) -> JobStatus:
-    """With the id, the instance and the privileges that the backend shows."""
+    """Copy the native id, the instance and the granted privileges from an observation into the status."""
     status = status.but(native_id=seen.native_id or status.native_id)
     if seen.instance and status.attempt and not status.attempt.instance:
         status = status.but(attempt=status.attempt.but(instance=seen.instance))
@@ -51,7 +55,7 @@ def identified(status: JobStatus, seen: Observation) -> JobStatus:
 
 
 def observed(status: JobStatus, seen: Observation, subject: str, now: datetime) -> JobStatus:
-    """The status of an attempt that is not over."""
+    """Set the phase, reason and message of an attempt that is not over from what the backend has seen."""
     detail = f": {seen.detail}" if seen.detail else ""
     running = {"phase": Phase.RUNNING, "reason": Reason.RUNNING, "start_time": status.start_time or now}
     shown = status.but(native_state=seen.native_state)
@@ -74,9 +78,13 @@ def observed(status: JobStatus, seen: Observation, subject: str, now: datetime) 
             return shown.but(**suspended, message=f"{subject} is suspended{detail}")
         case Stage.ABSENT if seen.claim is Claim.HELD and status.phase is Phase.PENDING:
             return status.but(**running, message=f"{subject} has started")
+        case Stage.ABSENT if seen.record and seen.detail and seen.verdict_may_follow:
+            message = f"{subject} has left the queue, and its verdict is still to come{detail}"
         # With a record the result is moments away, and not worth a write.
         case Stage.ENDING | Stage.ENDED if not seen.record:
             message = f"{subject} is ending: {seen.native_state}; its result is still to come"
+        case Stage.UNKNOWN if seen.is_garbled:
+            shown, message = status, f"{subject} is listed in a form that cannot be read: {seen.native_state}"
         case Stage.UNKNOWN:
             message = f"{subject} is in a state that jobferry does not know: {seen.native_state}{detail}"
         case _ if status.phase is Phase.PENDING and status.native_id:
@@ -91,6 +99,7 @@ def observed(status: JobStatus, seen: Observation, subject: str, now: datetime) 
 def finished(
     status: JobStatus, outcome: Outcome, now: datetime, seen: Observation | None = None
 ) -> JobStatus:
+    """Return the final status for an outcome, with the job's usage and the attempt added to its history."""
     status = status.but(
         phase=Phase.SUCCEEDED if outcome.reason is Reason.COMPLETED else Phase.FAILED,
         reason=outcome.reason,
@@ -98,6 +107,7 @@ def finished(
         exit_code=outcome.exit_code,
         signal=outcome.signal,
         finish_time=now,
+        retry_time=None,
         native_state=seen.native_state if seen else None,
     )
     if seen and seen.record:
@@ -113,6 +123,7 @@ def finished(
         resources=asked if memory or seconds else None,
         number=status.attempt.number,
         native_id=status.native_id,
+        privileged=status.privileged,
         reason=outcome.reason,
         exit_code=outcome.exit_code,
         submit_time=status.submit_time,
@@ -123,6 +134,7 @@ def finished(
 
 
 def _with_record(status: JobStatus, record: Record, now: datetime) -> JobStatus:
+    """Copy the times and the usage from the job's record into the status, keeping the times plausible."""
     if not (record.started and record.finished):
         return status
     # The node's clock is not ours, and the job could have written anything.

@@ -27,7 +27,10 @@ def entry(
     fill: Callable[[Path, Path, ReportBytes], None],
     usable: Callable[[Path], bool] = lambda _: True,
 ) -> Path:
-    """The directory for these contents. If it is missing, `fill(target, scratch, report)` makes it."""
+    """Return the cached directory for these contents.
+
+    If it is missing or not `usable`, `fill(target, scratch, report)` makes it.
+    """
     path = root() / f"{name}-{hashlib.sha256(repr(contents).encode()).hexdigest()[:10]}"
     if path.is_dir() and usable(path):
         return path
@@ -60,6 +63,7 @@ def link_or_copy(source: str | Path, target: str | Path) -> None:
 
 @contextlib.contextmanager
 def _lock() -> Iterator[None]:
+    """Hold the lock that lets only one sandbox at a time download."""
     root().mkdir(parents=True, exist_ok=True)
     with (root() / "lock").open("w") as lock:
         try:

@@ -14,6 +14,8 @@ from jobferry.sandbox.directories import write_file
 
 @dataclass(frozen=True)
 class KeyPair:
+    """The files of a certificate and its private key."""
+
     certificate: Path
     key: Path
 
@@ -43,6 +45,7 @@ class Authority:
     def issue(
         self, name: str, subject: str, addresses: Sequence[x509.GeneralName] = (), days: float = 365
     ) -> KeyPair:
+        """Make a key and a certificate for `subject`, and write them as NAME.key and NAME.crt."""
         key = ec.generate_private_key(ec.SECP256R1())
         draft = self._draft(x509.Name.from_rfc4514_string(subject), key, is_authority=False, days=days)
         if addresses:

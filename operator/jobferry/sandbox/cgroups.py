@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jobferry.sandbox import commands, janitor
-from jobferry.sandbox.errors import Unavailable, last_words
+from jobferry.sandbox.errors import SandboxError, Unavailable, last_lines
 
 MOUNT = Path("/sys/fs/cgroup")
 # The key of cgroup v2's only hierarchy, as in /proc/self/cgroup.
@@ -21,6 +21,8 @@ ENABLE_CONTROLLERS = " ".join(f"+{name}" for name in V2_CONTROLLERS)
 
 @dataclass(frozen=True)
 class CgroupTree:
+    """The sandbox's own cgroups, and the shell that confines a daemon to them."""
+
     tops: Mapping[str, Path]
     """The tree's directory in each hierarchy, by the hierarchy's controllers."""
 
@@ -29,7 +31,7 @@ class CgroupTree:
         return 2 if UNIFIED in self.tops else 1
 
     def prefix(self) -> list[str]:
-        """A prefix for a command line that confines the command to a new branch of the tree."""
+        """Return a command prefix that confines the command to a new branch of the tree."""
         return [
             *commands.after_script(self.join_script()),
             *("unshare", "--cgroup", "--mount"),
@@ -37,6 +39,7 @@ class CgroupTree:
         ]
 
     def join_script(self) -> str:
+        """Return the shell lines that move the shell into a new branch of the tree."""
         # A branch for each start, since under v2 no process can join a cgroup that has come to delegate.
         lines = []
         for controllers, top in self.tops.items():
@@ -53,6 +56,7 @@ class CgroupTree:
         return "\n".join(lines)
 
     def mount_script(self) -> str:
+        """Return the shell lines that mount the shell's own branch as /sys/fs/cgroup."""
         lines = [f"umount --recursive {MOUNT}"]
         if self.version == 2:
             # Only a cgroup that holds no process can pass controllers on.
@@ -76,20 +80,25 @@ class CgroupTree:
 
 @contextlib.contextmanager
 def private_tree() -> Iterator[CgroupTree]:
+    """Create a tree that lasts as long as the block, or raise `Unavailable` if the machine forbids it."""
     if os.geteuid() != 0:
         raise Unavailable("it needs root")
     name = f"jobferry-{secrets.token_hex(4)}"
     parents = find_parents(Path("/proc/self/cgroup").read_text(), MOUNT)
     tree = CgroupTree({controllers: parent / name for controllers, parent in parents.items()})
     with janitor.removing("cgroup", *tree.tops.values()):
+        # A container may forbid this much. Where it is allowed, the rest should work.
+        trial = commands.run(["unshare", "--cgroup", "--mount", "mkdir", "-p", *tree.tops.values()])
+        if trial.returncode:
+            raise Unavailable(f"it needs cgroups of its own: {last_lines(trial.stderr)}")
         trial = commands.run([*tree.prefix(), "true"])
         if trial.returncode:
-            raise Unavailable(f"it needs cgroups of its own: {last_words(trial.stderr)}")
+            raise SandboxError(f"could not set up its cgroups: {last_lines(trial.stderr)}")
         yield tree
 
 
 def find_parents(membership: str, mount: Path) -> dict[str, Path]:
-    """Where a tree can go, given /proc/self/cgroup: close to the caller, so that their limits apply."""
+    """Choose where a tree goes, given /proc/self/cgroup: close to the caller, whose limits then apply."""
     own = {line.split(":")[1]: line.split(":", 2)[2].lstrip("/") for line in membership.splitlines()}
     if (mount / "cgroup.controllers").exists():
         return {UNIFIED: _delegating_ancestor(Path(own[UNIFIED]), mount)}
@@ -105,6 +114,7 @@ def find_parents(membership: str, mount: Path) -> dict[str, Path]:
 
 
 def _delegating_ancestor(own: Path, mount: Path) -> Path:
+    """Return the nearest v2 cgroup that passes on the needed controllers, or make the root do so."""
     for ancestor in (own, *own.parents):
         control = mount / ancestor / "cgroup.subtree_control"
         if control.exists() and set(V2_CONTROLLERS) <= set(control.read_text().split()):

@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from jobferry.sandbox.errors import SandboxError, last_words
+from jobferry.sandbox.errors import SandboxError, last_lines
 
 Argv = Sequence[str | Path]
 
@@ -15,12 +15,15 @@ TIMEOUT = 600
 
 
 def after_script(script: str) -> list[str]:
-    """A prefix for a command line: run the shell script, then become the command, with the same pid."""
+    """Return a command prefix that runs a shell script and then becomes the command, with the same pid."""
     return ["/bin/sh", "-ec", f'{script}\nexec "$@"', "sh"]
 
 
 def environment(own: Mapping[str, str] | None) -> dict[str, str]:
-    """Of the caller's variables, only Go's memory setting and AWS's opt-out are passed on."""
+    """Build a command's environment.
+
+    Of the caller's variables, only Go's memory setting and AWS's opt-out are passed on.
+    """
     passed = {name: os.environ[name] for name in ("GOGC", "AWS_EC2_METADATA_DISABLED") if name in os.environ}
     return {"PATH": SYSTEM_PATH, **passed, **(own or {})}
 
@@ -28,6 +31,7 @@ def environment(own: Mapping[str, str] | None) -> dict[str, str]:
 def run(
     argv: Argv, env: Mapping[str, str] | None = None, *, stdin: str = ""
 ) -> subprocess.CompletedProcess[str]:
+    """Run a command with a clean environment, and capture its output. A failure is returned, not raised."""
     try:
         return subprocess.run(
             argv,
@@ -43,8 +47,8 @@ def run(
 
 
 def output(argv: Argv, env: Mapping[str, str] | None = None, *, stdin: str = "") -> str:
-    """The standard output of a command that has to succeed."""
+    """Run a command that has to succeed, and return its standard output."""
     result = run(argv, env, stdin=stdin)
     if result.returncode:
-        raise SandboxError(f"{Path(argv[0]).name} failed: {last_words(result.stderr or result.stdout)}")
+        raise SandboxError(f"{Path(argv[0]).name} failed: {last_lines(result.stderr or result.stdout)}")
     return result.stdout

@@ -8,11 +8,11 @@ from pathlib import Path
 import rattler
 
 from jobferry.sandbox import cache
-from jobferry.sandbox.errors import SandboxError, last_words
+from jobferry.sandbox.errors import SandboxError, last_lines
 
 
 def install(name: str, specs: Sequence[str]) -> Path:
-    """The bin directory of a cached environment with these packages, which have to be relocatable."""
+    """Install relocatable packages into a cached environment, and return its bin directory."""
     contents = (list(specs), str(rattler.Subdir.current()))
     return cache.entry(name, contents, partial(_fill, specs)) / "bin"
 
@@ -33,7 +33,7 @@ def _fill(specs: Sequence[str], target: Path, scratch: Path, report: cache.Repor
     try:
         asyncio.run(download())
     except Exception as error:  # rattler's exceptions have no common base
-        raise SandboxError(f"could not download from conda-forge: {last_words(str(error))}") from error
+        raise SandboxError(f"could not download from conda-forge: {last_lines(str(error))}") from error
 
 
 class _Reporter(rattler.InstallerReporter):

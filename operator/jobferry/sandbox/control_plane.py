@@ -17,28 +17,35 @@ from jobferry.sandbox.directories import make_directory, write_file
 from jobferry.sandbox.part import Part
 from jobferry.sandbox.ports import LOOPBACK
 
-PACKAGES = ("kubernetes-server 1.34.*", "kubernetes-node 1.34.*", "kubernetes-client 1.34.*", "etcd")
+VERSION = "1.34"
 SERVICE_RANGE = "10.96.0.0/24"
 API_SERVICE_ADDRESS = "10.96.0.1"
 
 
 class ControlPlane(Part):
+    """Runs etcd, the API server and the controller manager on loopback."""
+
     kubeconfig: Path
-    """An administrator's, for the namespace default."""
+    """An administrator's kubeconfig, for the namespace default."""
     kubectl: Path
-    """Alone in its directory, which can therefore go on PATH."""
+    """The kubectl program. It is alone in its directory, which can therefore go on PATH."""
     port: int
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, version: str = VERSION) -> None:
         super().__init__(directory, "kubernetes")
+        self._packages = [
+            *(f"kubernetes-{part} {version}.*" for part in ("server", "node", "client")),
+            "etcd",
+        ]
 
     @property
     def env(self) -> dict[str, str]:
-        """Points kubectl here, and keeps its cache out of the caller's home."""
+        """The variables that point kubectl here, and keep its cache out of the caller's home."""
         return {"KUBECONFIG": str(self.kubeconfig), "KUBECACHEDIR": str(self.directory / "kubectl-cache")}
 
     @property
     def node_socket(self) -> Path:
+        """The socket through which the API server reaches the node."""
         return self.sandbox_directory / "node/egress.sock"
 
     def run(self, *arguments: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
@@ -46,7 +53,7 @@ class ControlPlane(Part):
         return commands.run([self.kubectl, *arguments], self.env, stdin=stdin)
 
     def get(self, path: str) -> bytes | None:
-        """The API server's answer, or None unless that is a success."""
+        """GET a path from the API server, and return the body, or None unless it is a success."""
         return self._request("GET", self.port, path)
 
     def delete(self, path: str) -> None:
@@ -54,7 +61,7 @@ class ControlPlane(Part):
         self._request("DELETE", self.port, path)
 
     def _start(self) -> None:
-        self.programs = conda.install("kubernetes", PACKAGES)
+        self.programs = conda.install("kubernetes", self._packages)
         self.directory.chmod(0o700)
         self.kubectl = make_directory(self.directory / "bin") / "kubectl"
         link_or_copy(self.programs / "kubectl", self.kubectl)
@@ -64,6 +71,7 @@ class ControlPlane(Part):
         self._start_controller_manager()
 
     def _make_credentials(self) -> None:
+        """Issue the cluster's certificates, and write the administrator's kubeconfig."""
         authority = Authority(self.directory)
         addresses = [x509.IPAddress(ipaddress.ip_address(ip)) for ip in (LOOPBACK, API_SERVICE_ADDRESS)]
         names = [x509.DNSName(name) for name in ("localhost", "kubernetes.default.svc")]
@@ -97,6 +105,7 @@ class ControlPlane(Part):
         self.kubeconfig = write_file(self.directory / "kubeconfig", yaml.safe_dump(config), 0o600)
 
     def _start_etcd(self) -> str:
+        """Start etcd, and return its URL."""
         port = self._reserve_port()
         url, peer_url = f"https://{LOOPBACK}:{port}", f"https://{LOOPBACK}:{self._reserve_port()}"
         argv = [
@@ -152,7 +161,10 @@ class ControlPlane(Part):
         self._start_daemon("kube-apiserver", argv, ready=lambda: self.get("/readyz") is not None)
 
     def _route_to_node(self) -> Path:
-        """The kubelet and the pods are in another network namespace, behind a socket."""
+        """Write the file that sends the API server's traffic to the node through a socket.
+
+        The kubelet and the pods are in another network namespace.
+        """
         socket = {"uds": {"udsName": str(self.node_socket)}}
         route = {"name": "cluster", "connection": {"proxyProtocol": "HTTPConnect", "transport": socket}}
         config = {

@@ -13,7 +13,7 @@ import psutil
 
 from jobferry.sandbox import keeper
 from jobferry.sandbox.commands import Argv, environment
-from jobferry.sandbox.errors import SandboxError, last_words
+from jobferry.sandbox.errors import SandboxError, last_lines
 
 # Generous, for a small machine that starts several sandboxes at once.
 START_TIMEOUT = 180
@@ -88,7 +88,8 @@ class Daemon:
         raise self.failure("ended")
 
     def failure(self, what: str) -> SandboxError:
-        return SandboxError(f"{self.name} {what}: {last_words(self.log.read_text(errors='replace'))}")
+        """Make an error that says `what` happened to the server, with the end of its log."""
+        return SandboxError(f"{self.name} {what}: {last_lines(self.log.read_text(errors='replace'))}")
 
     def stop(self) -> None:
         """End the server in good order. The jobs that it started go on."""
@@ -118,6 +119,7 @@ class Daemon:
             self._keeper.communicate()
 
     def _processes(self) -> list[psutil.Process]:
+        """Return the server's process and its workers, without the jobs that it started."""
         found = [self._process] if self._process and self.running else []
         if self._workers:
             for process in psutil.Process(self._keeper.pid).children(recursive=True):

@@ -15,7 +15,7 @@ LONGEST_PARENT = 30
 
 @contextlib.contextmanager
 def workspace() -> Iterator[Path]:
-    """A short temporary directory that is removed at the end, even if this process is killed."""
+    """Make a temporary directory with a short path, which is removed even if this process is killed."""
     parent = Path(tempfile.gettempdir()).resolve()
     if len(str(parent)) > LONGEST_PARENT or not open_to_everyone(parent):
         parent = Path("/tmp")
@@ -26,6 +26,7 @@ def workspace() -> Iterator[Path]:
 
 
 def open_to_everyone(directory: Path) -> bool:
+    """True if any user can enter the directory and all of its parents."""
     return all(path.stat().st_mode & stat.S_IXOTH for path in (directory, *directory.parents))
 
 

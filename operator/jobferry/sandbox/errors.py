@@ -13,7 +13,7 @@ class Unavailable(SandboxError):
         self.reason = reason
 
 
-def last_words(output: str) -> str:
-    """The end of a program's output, as one line."""
+def last_lines(output: str) -> str:
+    """Return the end of a program's output as one line."""
     lines = [line.strip()[:300] for line in output.splitlines() if line.strip()]
     return " | ".join(lines[-3:]) or "no output"

@@ -32,7 +32,7 @@ def write_busybox_image(
 
 
 def with_libraries(program: Path, env: Mapping[str, str]) -> dict[str, Path]:
-    """A program and all that it loads, by their paths in an image."""
+    """Return a program and all the libraries that it loads, by their paths in an image."""
     listing = commands.output(["ldd", program], env)
     loader = re.findall(r"^\s*/(\S+) \(", listing, re.MULTILINE)
     libraries = {f"lib/{name}": Path(path) for name, path in re.findall(r"(\S+) => (/\S+)", listing)}
@@ -40,6 +40,7 @@ def with_libraries(program: Path, env: Mapping[str, str]) -> dict[str, Path]:
 
 
 def _layer(busybox: Path, files: Mapping[str, Path]) -> bytes:
+    """Build the image's only layer, as a tar archive."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as tar:
         for name in ("bin", "mnt", "usr"):

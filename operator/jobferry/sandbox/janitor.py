@@ -29,6 +29,7 @@ def removing(kind: Literal["directory", "cgroup"], *paths: Path) -> Iterator[Non
 
 
 def _retry(action: Callable[[], object]) -> None:
+    """Repeat an action until it raises no OSError, for at most PATIENCE seconds."""
     deadline = time.monotonic() + PATIENCE
     while True:
         try:
@@ -66,6 +67,7 @@ def _remove_cgroup(path: Path) -> None:
 
 
 def main(kind: str, paths: list[Path]) -> None:
+    """Wait until standard input ends, as it does when the sandbox closes or dies, then remove the paths."""
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     sys.stdin.read()

@@ -24,6 +24,7 @@ KILL_TIMEOUT = 30
 
 
 def kill_descendants(ancestor: psutil.Process) -> None:
+    """Kill every descendant of a process, until none is left."""
     deadline = time.monotonic() + KILL_TIMEOUT
     # A process may fork between the listing and the signal.
     while (descendants := ancestor.children(recursive=True)) and time.monotonic() < deadline:
@@ -38,6 +39,7 @@ def _prctl(option: int, value: int) -> None:
 
 
 def _prepare_child() -> None:
+    """Reset the signals of a new daemon, and make it die with its keeper."""
     # An ignored signal stays ignored across exec, all the way down to the jobs.
     for number in (signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)
@@ -52,6 +54,7 @@ def _hold(directory: Path) -> None:
 
 
 def main(directory: Path, log: Path) -> None:
+    """Start each command that arrives on standard input, and kill all descendants when the input ends."""
     # Ignoring SIGCHLD leaves the reaping to the kernel.
     for number in (signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)

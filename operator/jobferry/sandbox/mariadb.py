@@ -13,7 +13,7 @@ PACKAGES = ("mariadb-server-core", "mariadb-client-core")
 
 
 class MariaDB(Part):
-    """The database and its owner share one name."""
+    """Runs MariaDB with one empty database. The database and its owner are both called `name`."""
 
     port: int
 
@@ -37,15 +37,18 @@ class MariaDB(Part):
             "--innodb-flush-log-at-trx-commit=0",
         ]
         commands.output([programs.program("mariadb-install-db"), *options, "--skip-test-db"], programs.env)
-        grant = (
-            f"GRANT ALL ON {self.name}.* TO {self.name}@'{ports.LOOPBACK}' IDENTIFIED BY '{self.password}';"
+        # Left to create the database, slurmdbd would connect again with the handle of its failed first try.
+        # libmariadb 11.8.9 then allows no columns in a result, and slurmdbd dies at its first query.
+        setup = (
+            f"CREATE DATABASE IF NOT EXISTS {self.name};\n"
+            f"GRANT ALL ON {self.name}.* TO {self.name}@'{ports.LOOPBACK}' IDENTIFIED BY '{self.password}';\n"
         )
         argv: commands.Argv = [
             programs.program("mariadbd"),
             *options,
             # It runs as root only if told to.
             *(["--user=root"] if os.geteuid() == 0 else []),
-            f"--init-file={write_file(self.directory / 'init.sql', grant, 0o600)}",
+            f"--init-file={write_file(self.directory / 'init.sql', setup, 0o600)}",
             f"--socket={self.directory / 'mariadb.sock'}",
             f"--bind-address={ports.LOOPBACK}",
             f"--port={self.port}",

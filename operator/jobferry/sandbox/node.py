@@ -9,7 +9,7 @@ from jobferry.sandbox import cgroups, commands, debian
 from jobferry.sandbox.cache import link_or_copy
 from jobferry.sandbox.control_plane import API_SERVICE_ADDRESS, ControlPlane
 from jobferry.sandbox.directories import make_directory, write_file
-from jobferry.sandbox.errors import Unavailable, last_words
+from jobferry.sandbox.errors import Unavailable, last_lines
 from jobferry.sandbox.image import with_libraries, write_busybox_image
 from jobferry.sandbox.part import Part
 from jobferry.sandbox.ports import LOOPBACK
@@ -54,7 +54,10 @@ POD_NETWORK = {
 
 
 class Node(Part):
-    """It has namespaces of its own: pods reach each other and the API server, and nothing else."""
+    """Runs a node in Linux namespaces of its own.
+
+    Pods reach each other and the API server, and nothing else.
+    """
 
     # The API server resolves this name to reach the kubelet, for logs and exec.
     name = "localhost"
@@ -94,13 +97,16 @@ class Node(Part):
         tree = self._cleanup.enter_context(cgroups.private_tree())
         trial = commands.run([*NAMESPACES, "true"])
         if trial.returncode:
-            raise Unavailable(f"it needs namespaces of its own: {last_words(trial.stderr)}")
+            raise Unavailable(f"it needs namespaces of its own: {last_lines(trial.stderr)}")
         self.directory.chmod(0o700)
-        self._programs = debian.unpack("containerd", PACKAGES, self.directory / "programs")
+        self._programs = self._unpack()
         self._configure_containerd()
         self._start_scheduler()
         self._start_relay()
         self._start_kubelet(tree)
+
+    def _unpack(self) -> debian.Programs:
+        return debian.unpack("containerd", PACKAGES, self.directory / "programs")
 
     def _configure_containerd(self) -> None:
         plugins = self._programs.find("usr/lib/cni")
@@ -120,7 +126,7 @@ class Node(Part):
         self._start_daemon("kube-scheduler", [scheduler, *options])
 
     def _start_relay(self) -> None:
-        """The host's end of the socket that leads out of the node's network namespace."""
+        """Start the host's end of the socket that leads from the node to the API server."""
         ends = "UNIX-LISTEN:api.sock,fork,backlog=128", f"TCP:{LOOPBACK}:{self._control_plane.port},nodelay"
         self._start_daemon("api-relay", ["socat", *ends], env=self._programs.env)
 
@@ -178,6 +184,7 @@ class Node(Part):
         }
 
     def _schedulable(self) -> bool:
+        """True once the node is Ready and has no taints."""
         answer = self._control_plane.get(f"/api/v1/nodes/{self.name}")
         if answer is None:
             return False

@@ -43,7 +43,8 @@ until [ -S containerd.sock ]; do
     kill -0 $! 2>/dev/null || { tail -n 3 containerd.log; exit 1; }
     sleep 0.05
 done
-ctr --address containerd.sock --namespace k8s.io images import busybox.tar
+# From containerd 1.7, ctr takes a relative path for the name of a host.
+ctr --address "$PWD/containerd.sock" --namespace k8s.io images import busybox.tar
 
 # Not exec: the shell stays, to reap orphans.
 "$@" &

@@ -45,6 +45,7 @@ class Part(abc.ABC):
         """Start the daemons and wait until they serve."""
 
     def _reserve_port(self) -> int:
+        """Return a free port, which stays reserved until this part ends."""
         return int(self._cleanup.enter_context(ports.reserve()).getsockname()[1])
 
     def _start_daemon(
@@ -56,6 +57,7 @@ class Part(abc.ABC):
         ready: Callable[[], bool] = lambda: True,
         workers: str | None = None,
     ) -> Daemon:
+        """Start a daemon that ends with this part, and wait until it is ready."""
         daemon = Daemon(name, argv, directory=self.directory, env=env, ready=ready, workers=workers)
         self._cleanup.callback(daemon.close)
         self.daemons[name] = daemon

@@ -11,7 +11,7 @@ from jobferry.sandbox import cgroups, commands, debian, ports, slurm_conf
 from jobferry.sandbox.account import Account
 from jobferry.sandbox.daemon import Daemon
 from jobferry.sandbox.directories import make_directory, write_file
-from jobferry.sandbox.errors import Unavailable
+from jobferry.sandbox.errors import SandboxError
 from jobferry.sandbox.mariadb import MariaDB
 from jobferry.sandbox.part import Part
 
@@ -27,14 +27,17 @@ PACKAGES = (
 
 
 class Slurm(Part):
-    """Lines in `extra_conf` are added to slurm.conf, and replace a setting of the same name."""
+    """Runs a Slurm cluster.
+
+    Lines in `extra_conf` are added to slurm.conf, and replace a setting of the same name.
+    """
 
     packages: tuple[str, ...] = PACKAGES
     account: Account
     env: dict[str, str]
-    """What a client needs."""
+    """The variables that Slurm's commands need."""
     enforces_memory: bool
-    why_no_limits = ""
+    why_no_limits: SandboxError | None = None
 
     def __init__(self, directory: Path, *, accounting: bool = False, extra_conf: str = "") -> None:
         super().__init__(directory, "slurm")
@@ -46,12 +49,12 @@ class Slurm(Part):
         return commands.run(self.account.visible_to(argv), self.env)
 
     def daemon(self, name: str) -> Daemon:
-        """One of munged, slurmctld, slurmd-node1, slurmd-node2 and, with accounting, slurmdbd."""
+        """Return munged, slurmctld, slurmd-node1, slurmd-node2 or, with accounting, slurmdbd."""
         return self.daemons[name]
 
     def _start(self) -> None:
         self.account = Account(self.sandbox_directory)
-        self._programs = debian.unpack("slurm", self.packages, self.directory / "programs")
+        self._programs = self._unpack()
         self.env = {
             **self._programs.env,
             **self.account.env,
@@ -60,8 +63,8 @@ class Slurm(Part):
         tree = None
         try:
             tree = self._cleanup.enter_context(cgroups.private_tree())
-        except Unavailable as error:
-            self.why_no_limits = error.reason
+        except SandboxError as error:
+            self.why_no_limits = error
         self.enforces_memory = tree is not None
         write_file(self.directory / "cgroup.conf", slurm_conf.cgroup_conf(tree.version if tree else None))
 
@@ -87,7 +90,11 @@ class Slurm(Part):
         for node in node_ports:
             self.daemon(f"slurmd-{node}").wait_until(partial(self._idle, node))
 
+    def _unpack(self) -> debian.Programs:
+        return debian.unpack("slurm", self.packages, self.directory / "programs")
+
     def _server(self, name: str) -> Path:
+        """Return the path of a Slurm daemon's program, under its upstream name."""
         # Slurm's code tells the daemons apart by name. Called slurmd-wlm, as Debian ships it, slurmd
         # silently has no GPUs and enforces no limits.
         link = self._programs.root / "usr/sbin" / name
@@ -96,6 +103,7 @@ class Slurm(Part):
         return link
 
     def _serve(self, name: str, argv: commands.Argv, port: int) -> None:
+        """Start a daemon that can see the account, and wait until it listens."""
         self._start_daemon(
             name, self.account.visible_to(argv), env=self.env, ready=lambda: ports.listening(port)
         )
@@ -118,6 +126,7 @@ class Slurm(Part):
         )
 
     def _start_accounting(self, common: slurm_conf.Settings) -> int:
+        """Start MariaDB and slurmdbd, and return slurmdbd's port."""
         database = self._cleanup.enter_context(MariaDB(self.directory, "slurm"))
         port = self._reserve_port()
         settings = slurm_conf.slurmdbd_settings(self.directory, port, database.port, database.password)
@@ -126,6 +135,7 @@ class Slurm(Part):
         return port
 
     def _invent_gpus(self) -> None:
+        """Give node1 GPUs that exist only in the configuration."""
         # Slurm wants a device for each GPU, and never opens it.
         for index in range(slurm_conf.GPUS):
             (self.directory / f"gpu{index}").symlink_to(os.devnull)

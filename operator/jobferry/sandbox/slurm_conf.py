@@ -27,6 +27,7 @@ def render(settings: Settings) -> str:
 
 
 def slurm_conf(settings: Settings, node_ports: Mapping[str, int], extra: str) -> str:
+    """Write the text of slurm.conf. A line of `extra` replaces the setting of the same name."""
     # Every Slurm command complains about a setting that is given twice.
     replaced = {line.partition("=")[0].strip().lower() for line in extra.splitlines()}
     kept = {key: value for key, value in settings.items() if key.lower() not in replaced}
@@ -39,13 +40,14 @@ def slurm_conf(settings: Settings, node_ports: Mapping[str, int], extra: str) ->
 
 
 def common_settings(directory: Path, plugins: Path, admin: str) -> Settings:
-    """For slurm.conf and slurmdbd.conf alike."""
+    """Return the settings that slurm.conf and slurmdbd.conf share."""
     return {
         "AuthInfo": f"socket={directory}/munge.sock",
         "PluginDir": plugins,
         "SlurmUser": admin,
-        # Listen on the address of the host's name, not on every address.
-        "CommunicationParameters": "NoCtldInAddrAny,NoInAddrAny",
+        # Listen on the address of the host's name, not on every address. Without EnableIPv6, Slurm asks
+        # glibc for IPv4 alone, and is refused whenever the machine has no address besides 127.0.0.1.
+        "CommunicationParameters": "NoCtldInAddrAny,NoInAddrAny,EnableIPv6",
     }
 
 
@@ -107,7 +109,7 @@ def slurmdbd_settings(directory: Path, port: int, database_port: int, password: 
 
 
 def cgroup_conf(version: int | None) -> str:
-    """For a private tree of that cgroup version, or for none."""
+    """Write the text of cgroup.conf for a private tree of that cgroup version, or for no tree."""
     if version is None:
         # slurmd always loads a plugin. The one for v2 fails without root; this one lies idle.
         return render({"CgroupPlugin": "cgroup/v1"})
@@ -123,14 +125,15 @@ def cgroup_conf(version: int | None) -> str:
 
 
 def cgroup_v2_script() -> str:
-    """Prepares a private v2 tree for slurmd, inside its namespaces."""
+    """Return the shell lines that prepare a private v2 tree for slurmd, inside its namespaces."""
     return "\n".join(
         [
             # slurmd creates its scope in this slice, and expects the controllers to be there.
             f"mkdir {MOUNT}/system.slice",
             f"echo {ENABLE_CONTROLLERS} >{MOUNT}/system.slice/cgroup.subtree_control",
             # It looks for the slice next to the cgroup of process 1, which is outside the tree.
-            "echo 0::/init.scope >/run/init-cgroup",
+            # From 24.11 it compares any path but the root with the mounts of that process.
+            "echo 0::/ >/run/init-cgroup",
             "mount --bind /run/init-cgroup /proc/1/cgroup",
         ]
     )

@@ -33,7 +33,7 @@ SetEnv {variables}
 
 
 class Sshd(Part):
-    """Every session gets `env`. Lines in `extra_conf` override those of sshd_config."""
+    """Runs an OpenSSH server. Every session gets `env`, and lines in `extra_conf` override sshd_config's."""
 
     template = SSHD_CONF
     host = ports.LOOPBACK
@@ -73,6 +73,7 @@ class Sshd(Part):
             user=self.user,
             variables=" ".join(_quote(f"{name}={value}") for name, value in variables.items()),
         )
+        conf += _release_settings(programs)
         argv = [programs.program("sshd"), "-D", "-e", "-f", write_file(self.directory / "sshd_config", conf)]
         self.daemon = self._start_daemon(
             "sshd",
@@ -99,6 +100,18 @@ class Sshd(Part):
             write_file(profile, f'. "${{SANDBOX_ENV:-{script}}}"\n')
             os.chown(profile, self.account.uid, self.account.gid)
         return script
+
+
+def _release_settings(programs: debian.Programs) -> str:
+    """Return the settings that newer releases of OpenSSH need, and that older ones would refuse."""
+    lines = []
+    # sshd looks for its helpers where they would be installed: one since 9.8, and two since 10.0.
+    for helper in programs.root.glob("usr/lib*/openssh/sshd-session"):
+        # Since 9.8 it also shuts out an address after failed logins, and here all clients share one.
+        lines += [f"SshdSessionPath {_quote(str(helper))}", "PerSourcePenalties no"]
+    for helper in programs.root.glob("usr/lib*/openssh/sshd-auth"):
+        lines.append(f"SshdAuthPath {_quote(str(helper))}")
+    return "".join(f"{line}\n" for line in lines)
 
 
 def _quote(word: str) -> str:

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from jobferry.sandbox import commands
 from jobferry.sandbox.control_plane import ControlPlane
 from jobferry.sandbox.daemon import Daemon
 from jobferry.sandbox.directories import make_directory, workspace
-from jobferry.sandbox.errors import SandboxError, last_words
+from jobferry.sandbox.errors import SandboxError, Unavailable, last_lines
 from jobferry.sandbox.node import Node
 from jobferry.sandbox.ports import LOOPBACK
 from jobferry.sandbox.slurm import Slurm
@@ -31,10 +32,31 @@ Say = Callable[[str], None]
 
 @dataclass(frozen=True)
 class Stack:
+    """A running sandbox: its cluster, its operator, and which parts it has."""
+
     control_plane: ControlPlane
     operator: Daemon
     parts: list[str]
     """Those of slurm, pods and memory-limits (Slurm's) that work here, and shell in Slurm's place."""
+    left_out: dict[str, SandboxError]
+    """Why each other part is missing. The error is Unavailable if the part cannot work on this machine."""
+
+    @property
+    def env(self) -> dict[str, str]:
+        """The variables that tell a command which parts it has, which cannot work here, and which failed."""
+
+        def listing(*, unavailable: bool) -> str:
+            return ", ".join(
+                f"{name} ({error})"
+                for name, error in self.left_out.items()
+                if isinstance(error, Unavailable) == unavailable
+            )
+
+        return {
+            "JOBFERRY_SANDBOX_PARTS": " ".join(self.parts),
+            "JOBFERRY_SANDBOX_UNAVAILABLE": listing(unavailable=True),
+            "JOBFERRY_SANDBOX_FAILED": listing(unavailable=False),
+        }
 
 
 @contextlib.contextmanager
@@ -49,22 +71,29 @@ def running(*, accounting: bool, say: Say) -> Iterator[Stack]:
         operator = _start_operator(control_plane, cleanup)
         parts: list[str] = []
         manifests: list[Manifest] = []
+        left_out: dict[str, SandboxError] = {}
 
-        with _optional("Slurm", cleanup, say) as part_cleanup:
+        def leave_out(name: str, error: SandboxError) -> None:
+            say(f"Leaving out {name}: {error}")
+            left_out[name] = error
+
+        say("Starting Slurm")
+        with _optional(cleanup, partial(leave_out, "Slurm")) as part_cleanup:
             slurm = part_cleanup.enter_context(Slurm(directory, accounting=accounting))
             manifests += _slurm_backend(part_cleanup.enter_context(Sshd(directory, env=slurm.env)))
             parts.append("slurm")
-            if slurm.enforces_memory:
-                parts.append("memory-limits")
+            if slurm.why_no_limits:
+                leave_out("Slurm's memory limits", slurm.why_no_limits)
             else:
-                say(f"Leaving out Slurm's memory limits: {slurm.why_no_limits}")
+                parts.append("memory-limits")
 
         if "slurm" not in parts:
             say("Offering a shell backend in its place")
             manifests.append(_shell_backend(make_directory(directory / "shell", 0o700)))
             parts.append("shell")
 
-        with _optional("the kubelet", cleanup, say) as part_cleanup:
+        say("Starting the kubelet")
+        with _optional(cleanup, partial(leave_out, "pods")) as part_cleanup:
             part_cleanup.enter_context(Node(control_plane))
             manifests.append(_for_all_namespaces(POD_BACKEND, type="pod", allowPrivileged=True))
             parts.append("pods")
@@ -74,19 +103,20 @@ def running(*, accounting: bool, say: Say) -> Iterator[Stack]:
         for manifest in manifests:
             if manifest["apiVersion"] == API_VERSION:
                 _wait_until_ready(control_plane, operator, manifest)
-        yield Stack(control_plane, operator, parts)
+        yield Stack(control_plane, operator, parts, left_out)
 
 
 @contextlib.contextmanager
-def _optional(name: str, cleanup: contextlib.ExitStack, say: Say) -> Iterator[contextlib.ExitStack]:
+def _optional(
+    cleanup: contextlib.ExitStack, on_error: Callable[[SandboxError], None]
+) -> Iterator[contextlib.ExitStack]:
     """If the block fails, stop what it has started and go on without it."""
-    say(f"Starting {name}")
     try:
         with contextlib.ExitStack() as started:
             yield started
             cleanup.enter_context(started.pop_all())
     except SandboxError as error:
-        say(f"Leaving out {name}: {error}")
+        on_error(error)
 
 
 def _python_env() -> dict[str, str]:
@@ -99,10 +129,11 @@ def _python_env() -> dict[str, str]:
 def _apply(control_plane: ControlPlane, manifests: str) -> None:
     result = control_plane.run("apply", "--server-side", "--filename", "-", stdin=manifests)
     if result.returncode:
-        raise SandboxError(f"kubectl apply failed: {last_words(result.stderr)}")
+        raise SandboxError(f"kubectl apply failed: {last_lines(result.stderr)}")
 
 
 def _install_crds(control_plane: ControlPlane) -> None:
+    """Apply the CRDs, and wait until the API server serves them."""
     _apply(control_plane, commands.output([*JOBFERRY, "crds"], _python_env()))
 
     def served() -> bool:
@@ -126,6 +157,7 @@ def _start_operator(control_plane: ControlPlane, cleanup: contextlib.ExitStack) 
 
 
 def _slurm_backend(sshd: Sshd) -> list[Manifest]:
+    """Return the manifests of the Slurm backend and its Secret."""
     secret_name = f"{SLURM_BACKEND}-ssh"
     secret = {
         "apiVersion": "v1",
@@ -151,11 +183,12 @@ def _slurm_backend(sshd: Sshd) -> list[Manifest]:
 
 
 def _shell_backend(work_root: Path) -> Manifest:
-    """Without SSH: whatever keeps Slurm from starting usually stops sshd too."""
+    """Return a shell backend without SSH. Whatever keeps Slurm from starting usually stops sshd too."""
     return _for_all_namespaces(SHELL_BACKEND, type="shell", workRoot=str(work_root))
 
 
 def _for_all_namespaces(name: str, **spec: object) -> Manifest:
+    """Return the manifest of a ClusterBatchBackend that serves every namespace."""
     return {
         "apiVersion": API_VERSION,
         "kind": "ClusterBatchBackend",

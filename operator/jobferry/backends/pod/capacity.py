@@ -4,13 +4,13 @@ import math
 from decimal import Decimal
 
 from jobferry.api import units
-from jobferry.kube import NODES, PODS, Api, Object
+from jobferry.kube.client import NODES, PODS, Api, Object
 
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
 async def cpus(api: Api) -> tuple[int, int]:
-    """The allocatable CPUs of the nodes that take pods, and those of them that no pod has requested."""
+    """Count the allocatable CPUs of the nodes that take pods, and those that no pod has requested."""
     free: dict[str, Decimal] = {}
     async for page in api.pages(NODES):
         for node in filter(_takes_pods, page["items"]):

@@ -2,7 +2,7 @@
 
 from jobferry.api.meta import Metadata
 from jobferry.api.status import Reason
-from jobferry.kube import Object
+from jobferry.kube.client import Object
 
 STOP_CONDITION = "TerminationTarget"
 """Kueue sets it, and then deletes the pod."""
@@ -19,11 +19,12 @@ _STOPS = {
 
 
 def labels(job: Metadata) -> dict[str, str]:
-    """Kueue's users put these on the job. If they stayed there, the pod would pass by the queue."""
+    """Return the job's Kueue labels, for its pod. Without them the pod would bypass the queue."""
     return {name: job.labels[name] for name in _LABELS if name in job.labels}
 
 
 def wait(pod: Object, gates: list[str]) -> tuple[Reason, str] | None:
+    """Say why Kueue holds a pod back, or return None if it does not."""
     if f"{_PREFIX}admission" in gates:
         queue = pod["metadata"].get("labels", {}).get(_QUEUE_LABEL)
         place = f"from queue {queue}" if queue else f"and it has no label {_QUEUE_LABEL}"

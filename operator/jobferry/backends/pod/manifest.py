@@ -8,14 +8,14 @@ from jobferry.api.backend import BackendSpec
 from jobferry.api.meta import Metadata
 from jobferry.api.pod import PodOptions, PodSettings
 from jobferry.api.status import Reason
-from jobferry.backends import streams
-from jobferry.backends.abilities import Abilities
-from jobferry.backends.plan import Plan
 from jobferry.backends.pod import kueue, staging
-from jobferry.backends.script import unix_lines
 from jobferry.errors import Refusal
-from jobferry.kube import Object
-from jobferry.remote.job_files import header
+from jobferry.jobscript import streams
+from jobferry.jobscript.job_files import header
+from jobferry.kube.client import Object
+from jobferry.plan.capabilities import Capabilities
+from jobferry.plan.model import Plan
+from jobferry.plan.script import unix_lines
 
 CONTAINER = "main"
 GATE = {"name": f"{names.GROUP}/recorded"}
@@ -46,6 +46,7 @@ def _is_wrapped(plan: Plan, backend: BackendSpec) -> bool:
 
 
 def check(plan: Plan, backend: BackendSpec) -> None:
+    """Raise `Refusal` if the job cannot run as a pod of this backend."""
     spec, settings = plan.job.spec, backend.pod
     if not (spec.image or settings.image):
         raise Refusal("A pod needs spec.image, such as busybox:1.37, or pod.image on its backend")
@@ -75,6 +76,7 @@ def owner_reference(job: Metadata) -> Object:
 
 
 def manifest(plan: Plan, token: str, backend: BackendSpec, index: int | None = None) -> Object:
+    """Build an attempt's pod. `index` is that of the task, in an array."""
     job, settings = plan.job.metadata, backend.pod
     options = plan.job.spec.pod or PodOptions()
     volumes = [volume.to_json() for volume in [*settings.volumes, *options.volumes]]
@@ -131,6 +133,7 @@ def manifest(plan: Plan, token: str, backend: BackendSpec, index: int | None = N
 
 
 def _container(plan: Plan, options: PodOptions, backend: BackendSpec, index: int | None) -> Object:
+    """Build the container that runs the job's command."""
     spec, settings = plan.job.spec, backend.pod
     env = {
         "JOBFERRY_CPUS": "1",
@@ -141,14 +144,14 @@ def _container(plan: Plan, options: PodOptions, backend: BackendSpec, index: int
     sources: dict[str, Object] = {name: {"value": _literal(value)} for name, value in env.items()}
     # The kubelet reads these itself, so that they are in no pod's spec.
     sources |= {
-        name: {"valueFrom": {"secretKeyRef": key.to_json()}} for name, key in plan.material.secrets.items()
+        name: {"valueFrom": {"secretKeyRef": key.to_json()}} for name, key in plan.resolved.secrets.items()
     }
     last = plan.own_env() | ({} if index is None else plan.task_env(index))
     sources |= {name: {"value": _literal(value)} for name, value in last.items()}
     argv = plan.argv(f"{_SCRIPT_FOLDER}/script")
     if _is_wrapped(plan, backend):
         files = {name: getattr(spec, name) or "" for name in ("stdin", "stdout", "stderr")}
-        files["replaced"] = " ".join(sorted(streams.replaced(plan, Abilities(unsupported=frozenset()))))
+        files["replaced"] = " ".join(sorted(streams.replaced(plan, Capabilities(honours=frozenset()))))
         hooks = map(unix_lines, (backend.prologue, backend.epilogue))
         argv = ["/bin/sh", "-c", header(files, plan.alarm()) + _WRAPPER, "jobferry", *hooks, *argv]
     return {
@@ -164,11 +167,12 @@ def _container(plan: Plan, options: PodOptions, backend: BackendSpec, index: int
 
 
 def _literal(text: str) -> str:
-    """The kubelet expands $(VAR), and turns $$ into $."""
+    """Escape a text for the kubelet, which expands $(VAR) and turns $$ into $."""
     return text.replace("$", "$$")
 
 
 def _resources(plan: Plan, settings: PodSettings) -> Object:
+    """Build the container's requests, and limits that equal them."""
     wanted = plan.resources
     amounts = {
         "cpu": wanted.cpu and f"{math.ceil(units.amount(wanted.cpu) * 1000)}m",
@@ -181,6 +185,7 @@ def _resources(plan: Plan, settings: PodSettings) -> Object:
 
 
 def _security_context(privileged: bool, options: PodOptions, settings: PodSettings) -> Object:
+    """Build the container's security context from the job's options and the backend's settings."""
     context: Object = {"runAsUser": options.run_as_user, "runAsGroup": options.run_as_group}
     capabilities = {"add": settings.capabilities} if settings.capabilities else {}
     if privileged:

@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 from jobferry.api.status import Reason
 from jobferry.backends.pod import kueue, staging
 from jobferry.backends.pod.manifest import CONTAINER, GATE
-from jobferry.kube import Object
+from jobferry.jobscript.records import parse_report
+from jobferry.kube.client import Object
 from jobferry.lifecycle.evidence import NO_REPORT, Claim, Observation, Record, Stage, Staged
-from jobferry.remote.records import parse_report
 
 _DISRUPTIONS = {
     "DeletionByTaintManager": Reason.NODE_LOST,
@@ -37,6 +37,7 @@ _SILENCE = timedelta(seconds=60)
 
 
 def observe(pod: Object, now: datetime) -> Observation:
+    """Turn a pod's status into an observation of its attempt."""
     status, container = pod.get("status", {}), _named(pod.get("status", {}).get("containerStatuses", []))
     state = container.get("state", {})
     seen = Observation(
@@ -75,13 +76,40 @@ def observe(pod: Object, now: datetime) -> Observation:
     return replace(seen, reason=reason, detail=detail, gated=GATE in pod["spec"].get("schedulingGates", []))
 
 
+def only_sidecars_remain(pod: Object) -> bool:
+    """True if the command and its staging have ended, and an injected container keeps the pod alive."""
+    status = pod.get("status", {})
+    ended = {one["name"] for one in status.get("containerStatuses", []) if "terminated" in one["state"]}
+    unfinished = {one["name"] for one in pod["spec"]["containers"]} - ended
+    alive = status.get("phase") not in ("Succeeded", "Failed")
+    return alive and bool(unfinished) and not unfinished & {CONTAINER, staging.OUTPUTS}
+
+
+def has_succeeded(pod: Object) -> bool:
+    """True if the pod has succeeded, or would have without its sidecars."""
+    status = pod.get("status", {})
+    end = _named(status.get("containerStatuses", [])).get("state", {}).get("terminated", {})
+    return status.get("phase") == "Succeeded" or (end.get("exitCode") == 0 and only_sidecars_remain(pod))
+
+
+def command_has_succeeded(pod: Object) -> bool:
+    """True if the command has ended with 0, and not because it was warned or its pod is being deleted."""
+    end = _named(pod.get("status", {}).get("containerStatuses", [])).get("state", {}).get("terminated", {})
+    stopped = "deletionTimestamp" in pod["metadata"]
+    return end.get("exitCode") == 0 and not (_record(end).warned or stopped)
+
+
 def can_be_taken_back(seen: Observation) -> bool:
-    """The kubelet reports a start after the fact, so a pod that is on its way may be running already."""
+    """True if the pod's command has certainly not started.
+
+    The kubelet reports a start after the fact, so a pod that is on its way may be running already.
+    """
     on_its_way = seen.node and seen.stage is Stage.WAITING and seen.detail in ("", _FETCHING)
     return seen.claim is not Claim.HELD and not on_its_way
 
 
 def _wait(pod: Object, waiting: Object) -> tuple[Reason, str]:
+    """Return the reason and the detail for a pod whose command has not started."""
     if waiting and waiting.get("reason") not in _USUAL_WAITS:
         why, message = waiting.get("reason", ""), waiting.get("message", "")
         missing = why == "CreateContainerConfigError" and ("not found" in message or "find key" in message)
@@ -95,6 +123,7 @@ def _wait(pod: Object, waiting: Object) -> tuple[Reason, str]:
 
 
 def _ended(seen: Observation, pod: Object, container: Object, deleted: datetime | None) -> Observation:
+    """Complete the observation of a pod whose command has ended."""
     status, state = pod["status"], container.get("state", {})
     end = state.get("terminated", {})
     # A container that was lost or never confirmed as stopped has no end, but may show that it had begun.
@@ -136,6 +165,8 @@ def _ended(seen: Observation, pod: Object, container: Object, deleted: datetime 
 
 
 def _with_staging(seen: Observation, pod: Object) -> Observation:
+    """Add what the containers that stage inputs and outputs have reported."""
+
     def ending(statuses: str, name: str) -> Object:
         found: Object = _named(pod["status"].get(statuses, []), name).get("state", {}).get("terminated", {})
         return found
@@ -154,6 +185,7 @@ def _with_staging(seen: Observation, pod: Object) -> Observation:
 
 
 def _record(end: Object) -> Record:
+    """Read the exit record from a container's terminated state."""
     ours, _, start_error = end.get("message", "").partition(": ")
     return Record(
         exit_code=end["exitCode"],

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from jobferry.api import names
 from jobferry.api.backend import BatchBackend
 from jobferry.api.job import BatchJob
-from jobferry.backends.contract import Backend, Failures, Services, record_line
+from jobferry.backends.contract import Backend, BackendContext, Failures, record_line
 from jobferry.backends.pod.manifest import owner_reference
-from jobferry.errors import BackendError, Trouble
-from jobferry.kube import CONFIG_MAPS, Api, ApiError
+from jobferry.errors import BackendError, NotReadyReason
+from jobferry.kube.client import CONFIG_MAPS, Api, ApiError
 
 # A ConfigMap holds 1 MiB.
 _TASKS_PER_MAP = 1000
@@ -17,9 +17,11 @@ _LINE_BYTES = 1000
 
 
 class RecordedInCluster(Backend):
-    def __init__(self, resource: BatchBackend, services: Services) -> None:
+    """A backend that has no shared folder to write to, and lists an array's failures in ConfigMaps."""
+
+    def __init__(self, resource: BatchBackend, context: BackendContext) -> None:
         super().__init__(resource)
-        self._api = services.api
+        self._api = context.api
 
     async def record(self, failures: Sequence[Failures]) -> None:
         for more in failures:
@@ -28,7 +30,7 @@ class RecordedInCluster(Backend):
             except ApiError as error:
                 # A refusal, such as a quota's, would come again, and must not hold up the jobs.
                 if error.status == 0 or error.status >= 500:
-                    raise BackendError(Trouble.UNREACHABLE, str(error)) from error
+                    raise BackendError(NotReadyReason.UNREACHABLE, str(error)) from error
 
 
 def _run(job: BatchJob) -> str:
@@ -36,11 +38,12 @@ def _run(job: BatchJob) -> str:
 
 
 def selector(job: BatchJob) -> str:
+    """Return the label selector for the ConfigMaps of the job's current run."""
     return f"{names.RECORD_LABEL}={_run(job)}"
 
 
 async def _add(api: Api, failures: Failures) -> None:
-    """Each task has one key, which holds its latest failure."""
+    """Write failures to their ConfigMaps. Each task has one key, which holds its latest failure."""
     job = failures.job.metadata
     parts: dict[int, dict[str, str]] = defaultdict(dict)
     for past, message in failures.lines:

@@ -1,13 +1,15 @@
 """The containers that move a pod's inputs and outputs, so that the job's own image needs no tools."""
 
+import copy
 from pathlib import PurePosixPath
 
 from jobferry.api import names
 from jobferry.api.backend import BackendSpec
-from jobferry.backends import transfers
-from jobferry.backends.plan import Plan
 from jobferry.errors import Refusal
-from jobferry.kube import Object
+from jobferry.jobscript import transfers
+from jobferry.kube.client import Object
+from jobferry.plan.model import Plan
+from jobferry.transport.shell_source import fill, load
 
 INPUTS, OUTPUTS = "stage-in", "stage-out"
 COLLECT_ANNOTATION = f"{names.GROUP}/collect"
@@ -23,13 +25,7 @@ _LAYOUT = transfers.Layout(
 )
 _ENDINGS = {
     INPUTS: "jf_stage jf_inputs >/dev/termination-log",
-    # A pod that is being ended still has its grace period.
-    OUTPUTS: f"""\
-trap jf_ending=1 TERM
-until [ -s {_FILES}/collect ] || [ "$jf_ending" ]; do sleep 0.3; done
-[ -z "$jf_ending" ] || sleep 2
-jf_stage jf_outputs >/dev/termination-log
-exit 0""",
+    OUTPUTS: fill(load(__package__, "stage_out.sh"), files=_FILES),
 }
 
 
@@ -42,6 +38,7 @@ def work_dir(plan: Plan) -> str | None:
 
 
 def check(plan: Plan, backend: BackendSpec) -> None:
+    """Raise `Refusal` if the staging containers could not see the job's working folder."""
     spec = plan.job.spec
     mounts = [*backend.pod.volume_mounts, *(spec.pod.volume_mounts if spec.pod else [])]
     folder = PurePosixPath(spec.working_dir or WORK_FOLDER)
@@ -54,15 +51,16 @@ def check(plan: Plan, backend: BackendSpec) -> None:
 
 
 def volumes(plan: Plan) -> list[Object]:
+    """Build the working volume, and the one that brings content, keys and the signal to collect."""
     signal = {"path": "collect", "fieldRef": {"fieldPath": f"metadata.annotations['{COLLECT_ANNOTATION}']"}}
     sources: list[Object] = [{"downwardAPI": {"items": [signal]}}]
-    for place, one in enumerate(plan.material.sources):
+    for place, one in enumerate(plan.resolved.sources):
         if key := one.input.config_map_key_ref or one.input.secret_key_ref:
             items = [{"key": key.key, "path": f"input.{place}"}]
             sources.append(
                 {"secret" if one.input.secret_key_ref else "configMap": {"name": key.name, "items": items}}
             )
-    for place, (name, keys) in enumerate(plan.material.credentials.items()):
+    for place, (name, keys) in enumerate(plan.resolved.credentials.items()):
         if items := [{"key": key, "path": f"credentials.{place}.{key}"} for key in keys]:
             sources.append({"secret": {"name": name, "items": items}})
     return [
@@ -72,6 +70,7 @@ def volumes(plan: Plan) -> list[Object]:
 
 
 def container(name: str, plan: Plan, index: int | None, backend: BackendSpec, main: Object) -> Object:
+    """Build the container that stages the inputs or the outputs, beside the container `main`."""
     lines = [
         transfers.LIBRARY,
         "umask 0; jf_work=$1",
@@ -90,7 +89,29 @@ def container(name: str, plan: Plan, index: int | None, backend: BackendSpec, ma
         ],
         "env": [{"name": one.name, "value": one.value.replace("$", "$$")} for one in backend.defaults.env],
         "resources": {"requests": small, "limits": {"cpu": "1", "memory": "256Mi"}},
-        # It must be able to read what the command wrote.
-        "securityContext": context | {"runAsUser": context["runAsUser"] or 0},
+        # As the command's user, it can read what the command wrote. See `as_root` for an unknown user.
+        "securityContext": context,
         "volumeMounts": [*main["volumeMounts"], {"name": "jobferry-staging", "mountPath": _FILES}],
     }
+
+
+def lacks_user(pod: Object) -> bool:
+    """True if the pod stages files, and leaves it to each image which user its container runs as."""
+    spec = pod["spec"]
+    if not any(one["name"] == INPUTS for one in spec.get("initContainers", [])):
+        return False
+    contexts = [one.get("securityContext", {}) for one in (spec, *_containers(pod))]
+    return all(context.get("runAsUser") is None and not context.get("runAsNonRoot") for context in contexts)
+
+
+def as_root(pod: Object) -> Object:
+    """A copy of the pod that stages as root, who alone can read the private files of an unknown user."""
+    pod = copy.deepcopy(pod)
+    for one in _containers(pod):
+        one["securityContext"]["runAsUser"] = 0
+    return pod
+
+
+def _containers(pod: Object) -> list[Object]:
+    every = [*pod["spec"]["initContainers"], *pod["spec"]["containers"]]
+    return [one for one in every if one["name"] in (INPUTS, OUTPUTS)]

@@ -43,7 +43,7 @@ while :; do
     [ "$jf_trapped" ] || break
 done
 (
-    export JOBFERRY_EXIT_CODE=$jf_code
+    export JOBFERRY_EXIT_CODE="$jf_code"
     eval "$jf_epilogue"
 )
-exit $jf_code
+exit "$jf_code"

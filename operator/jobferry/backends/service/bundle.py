@@ -7,27 +7,31 @@ from importlib.resources import files
 from shlex import quote
 
 from jobferry.api.status import Reason
+from jobferry.api.token import Token
 from jobferry.backends import attempt_files
 from jobferry.backends.contract import Launch
-from jobferry.backends.driver import JobTraits
-from jobferry.backends.script import unix_lines
+from jobferry.backends.scheduler.driver import JobTraits
+from jobferry.jobscript import job_files
+from jobferry.jobscript.layout import AttemptFolder, JobFolder
 from jobferry.lifecycle.evidence import Observation, Record
-from jobferry.remote import job_files
-from jobferry.remote.layout import AttemptFolder, JobFolder
+from jobferry.plan.script import unix_lines
 
 _BODY = files(__package__).joinpath("bundle.sh").read_text(encoding="utf-8")
 _SAVE_ENV = f'cd "$0" && {job_files.save_login_env(winners=".*")}:\n'
 _NAMING_PATHS = (job_files.JOB_SCRIPT, "command", "epilogue", job_files.STAGING)
 
 
-def inside_root(folder: str, token: str = "") -> str:
-    """The path from the root to a job's folder, or to that of one of its attempts."""
+def inside_root(folder: str, token: Token | None = None) -> str:
+    """Return the path from the root to a job's folder, or to that of one of its attempts."""
     job = JobFolder("/".join(folder.split("/")[-3:]))
     return AttemptFolder(job, token).path if token else job.path
 
 
 def contents(traits: JobTraits, launch: Launch) -> dict[str, str | bytes]:
-    """Only the node knows where the root is, so the shell files take it from $jf_work_root."""
+    """Build an attempt's files, by name.
+
+    Only the node knows where the root is, so the shell files take it from $jf_work_root.
+    """
     # With a space in it, the mark is always inside single quotes.
     mark, handle = f"/{secrets.token_hex(8)} root", launch.handle
     assert handle.folder
@@ -50,7 +54,9 @@ def script(
     time_limit: int = 0,
     keeps_masks: bool = False,
 ) -> str:
-    """`root` is a shell word. `report` is a shell line that passes on the record of a failure in $1.
+    """Build the one script that unpacks an attempt's files and runs them.
+
+    `root` is a shell word. `report` is a shell line that passes on the record of a failure in $1.
 
     Masks hold the values of Secrets, and are of use only where the operator can read a log.
     """
@@ -76,7 +82,10 @@ def script(
 
 
 def with_record(seen: Observation, record: Record | None) -> Observation:
-    """The script fails where only the staging of the outputs did, which is no verdict on the command."""
+    """Add the job's exit record to an observation.
+
+    The script also fails where only the staging of the outputs did, which is no verdict on the command.
+    """
     only_staging = record and record.exit_code == 0 and record.outputs and record.outputs.error
     return replace(
         seen, record=record, reason=None if only_staging and seen.reason is Reason.ERROR else seen.reason

@@ -9,15 +9,17 @@ jf_last() {
     jf_said=$(cat "$jf_files/exit" "$jf_files/staged-outputs" 2>/dev/null)
     [ "$jf_said" ] || [ ! "$jf_cannot" ] || jf_said=$(jf_record_of "$jf_cannot")
     if [ $jf_end = 0 ]; then
-        printf '%s\n' "$jf_said" | grep -qE '^(interrupted .|warned |error |$)' && jf_end=255
+        printf '%s\n' "$jf_said" | grep -qE '^(interrupted .|warned |oom |error |$)' && jf_end=255
         [ -z "$jf_outputs" ] || [ "$(tail -n 1 "$jf_files/staged-outputs")" = staged ] || jf_end=255
     fi
+    # These hold the values of Secrets, and the operator cannot come back for them. They go before the
+    # report, during which a job that has been cancelled can be killed.
+    jf_login=$(cat "$jf_files/login-env" 2>/dev/null)
+    cd "$jf_files" 2>/dev/null && rm -f command epilogue login-env credentials.* input.*
     [ $jf_end = 0 ] || [ -z "$jf_said" ] || (
-        [ ! -f "$jf_files/login-env" ] || . "$jf_files/login-env"
+        eval "$jf_login"
         jf_report "$jf_said"
     ) >/dev/null 2>&1
-    # These hold the values of Secrets, and the operator cannot come back for them.
-    cd "$jf_files" 2>/dev/null && rm -f command epilogue login-env credentials.* input.*
     # A job that met a tombstone has not started, and a claim would say that it has.
     [ -e "$jf_files/files" ] || rm -f "$jf_files/claim"
     exit $jf_end
@@ -30,8 +32,9 @@ umask 077
 mkdir -p "$jf_files" && cd "$jf_files" || exit 255
 if [ ! -e claim ]; then
     jf_unpack || exit 255
+    # shellcheck disable=SC2016 # The login shell expands it.
     "$(command -v bash || echo sh)" -l -c '. "$0/setup"' "$jf_files" </dev/null >>stderr 2>&1
-    [ -f login-env ] || echo 'jf_fail 255 "the setup of its backend failed; see the file stderr"' >command
+    [ -f login-env ] || echo 'jf_fail 255 "the setup of its backend failed; see the file stderr"' >./command
 fi
 umask "$jf_mask"
 [ -z "$jf_work_dir" ] || mkdir -p "$jf_work_dir" || exit 255

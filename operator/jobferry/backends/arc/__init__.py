@@ -1,5 +1,0 @@
-"""An ARC compute element, through its REST interface."""
-
-from jobferry.backends.arc.backend import Arc
-
-__all__ = ["Arc"]

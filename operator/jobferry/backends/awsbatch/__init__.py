@@ -1,5 +1,0 @@
-"""AWS Batch. It needs the extra: pip install 'jobferry[aws]'."""
-
-from jobferry.backends.awsbatch.backend import AwsBatch
-
-__all__ = ["AwsBatch"]

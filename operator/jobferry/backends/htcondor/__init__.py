@@ -1,5 +1,0 @@
-"""HTCondor, through condor_submit, condor_q, condor_history and condor_rm."""
-
-from jobferry.backends.htcondor.driver import HTCondor
-
-__all__ = ["HTCondor"]

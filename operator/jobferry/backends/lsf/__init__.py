@@ -1,5 +1,0 @@
-"""LSF and its open relatives, through bsub, bjobs, bhist, bacct and bkill."""
-
-from jobferry.backends.lsf.driver import Lsf
-
-__all__ = ["Lsf"]

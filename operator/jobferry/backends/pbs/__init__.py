@@ -1,5 +1,0 @@
-"""PBS Pro and OpenPBS, through qsub, qstat, qselect, qdel and pbsnodes."""
-
-from jobferry.backends.pbs.driver import Pbs
-
-__all__ = ["Pbs"]

@@ -1,5 +1,0 @@
-"""A Linux host with no scheduler, where a shell script of ours takes that part."""
-
-from jobferry.backends.shell.driver import Host
-
-__all__ = ["Host"]

@@ -1,5 +1,0 @@
-"""Slurm through slurmrestd."""
-
-from jobferry.backends.slurmrest.backend import SlurmRest
-
-__all__ = ["SlurmRest"]

@@ -1,5 +1,0 @@
-"""Torque, through qsub, qstat, qdel and pbsnodes."""
-
-from jobferry.backends.torque.driver import Torque
-
-__all__ = ["Torque"]

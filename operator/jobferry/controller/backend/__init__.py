@@ -1,0 +1,1 @@
+"""Reconciles backends: runs a worker for each, and says which one a job may use."""

@@ -1,0 +1,40 @@
+"""A backend that takes jobs itself, with the task that talks to it."""
+
+import asyncio
+from dataclasses import dataclass
+
+from jobferry.api.backend import BatchBackend
+from jobferry.dispatch.log_tail import LogTailReader
+from jobferry.dispatch.worker import BackendWorker
+from jobferry.kube.cache import Key
+
+
+@dataclass(eq=False)
+class RunningBackend:
+    """Pairs one version of a backend's spec with its worker. An edit of the spec replaces it."""
+
+    kind: str
+    """Empty for the pods that run without a backend."""
+    resource: BatchBackend
+    worker: BackendWorker
+    task: asyncio.Task[None]
+    log_tails: LogTailReader
+
+    @property
+    def name(self) -> str:
+        return self.resource.metadata.name
+
+    @property
+    def key(self) -> Key:
+        return (self.resource.metadata.namespace, self.name) if self.kind else ("", "")
+
+    async def retire(self) -> None:
+        """Stop the worker once the submission that is under way has ended.
+
+        A submission that is cut off would leave it in doubt whether its jobs were queued.
+        """
+        try:
+            await self.worker.drain()
+        finally:
+            self.task.cancel()
+            await asyncio.wait([self.task])

@@ -1,0 +1,131 @@
+"""Knows which jobs depend on which, so that a change to one has the others reconciled."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from jobferry.api.job import BatchJob
+from jobferry.api.status import Phase, Reason
+from jobferry.kube.cache import Cache, Key
+from jobferry.kube.client import Object
+from jobferry.lifecycle import dependencies
+from jobferry.lifecycle.dependencies import Upstream
+from jobferry.lifecycle.evidence import Refused, Retryable
+
+
+class Dependents:
+    """Keeps the graph of dependencies between jobs in step with the cache."""
+
+    def __init__(self, jobs: Cache, wake: Callable[[Key], None]) -> None:
+        self._jobs, self._wake = jobs, wake
+        self._known: dict[Key, Upstream] = {}
+        self._dependents: dict[Key, set[Key]] = defaultdict(set)
+        self._suspects: set[Key] = set()
+        """The jobs that are in a cycle, or were when they were last looked at."""
+        jobs.listeners.append(self._update)
+
+    def verdict(self, job: BatchJob) -> Refused | Retryable | None:
+        """Return why the job's dependencies make it fail or wait, or None if they let it start."""
+        namespace = job.metadata.namespace
+        key = namespace, job.metadata.name
+        if key in self._suspects and not self._is_in_a_cycle(key):
+            self._suspects.discard(key)
+        return dependencies.check(
+            job, lambda name: self._known.get((namespace, name)), in_a_cycle=key in self._suspects
+        )
+
+    def is_needed(self, key: Key) -> bool:
+        """True if a job that depends on this one may still start or be tried again."""
+        return any(key[1] in self._known[other].holds for other in self._dependents.get(key, ()))
+
+    def _update(self, key: Key, _: Object) -> None:
+        """Enter a job's change in the graph, and wake the jobs that the change affects."""
+        body = self._jobs.get(key)
+        before, after = self._known.pop(key, None), summary(body) if body else None
+        if after:
+            self._known[key] = after
+        if before == after:
+            return
+        for name in before.needs if before else ():
+            self._dependents[key[0], name].discard(key)
+            if not self._dependents[key[0], name]:
+                del self._dependents[key[0], name]
+            self._wake((key[0], name))
+        for name in after.needs if after else ():
+            self._dependents[key[0], name].add(key)
+        for other in self._dependents.get(key, ()):
+            self._wake(other)
+        if (before.awaits if before else ()) != (after.awaits if after else ()):
+            self._review_cycles(key)
+
+    def _review_cycles(self, changed: Key) -> None:
+        """Wake every job in a cycle that this job's change may have made or broken."""
+        concerned = set()
+        if changed in self._suspects:
+            concerned = {key for key in self._suspects if key[0] == changed[0]}
+            self._suspects.discard(changed)
+        if self._is_in_a_cycle(changed):
+            members = set(_reach(changed, self._awaited_by)) & set(_reach(changed, self._waiting_for))
+            self._suspects |= members
+            concerned |= members
+        for key in concerned:
+            self._wake(key)
+
+    def _is_in_a_cycle(self, key: Key) -> bool:
+        """True if the job waits for itself, directly or through other unfinished jobs.
+
+        It searches in both directions in step, so that the shorter side decides and a long chain stays cheap.
+        """
+        searches = _reach(key, self._awaited_by), _reach(key, self._waiting_for)
+        # A search that ends without coming back to the job shows that there is no cycle.
+        return any(key in pair for pair in zip(*searches, strict=False))
+
+    def _awaited_by(self, key: Key) -> Iterable[Key]:
+        """Return the jobs that this job may still be waiting for."""
+        return ((key[0], name) for name in self._known[key].awaits) if key in self._known else ()
+
+    def _waiting_for(self, key: Key) -> Iterable[Key]:
+        """Return the unfinished jobs that depend on this job."""
+        return (other for other in self._dependents.get(key, ()) if not self._known[other].ending)
+
+
+def _reach(start: Key, neighbours: Callable[[Key], Iterable[Key]]) -> Iterator[Key]:
+    """Yield each job that can be reached from `start`, which is among them only if it is in a cycle."""
+    reached, frontier = set[Key](), [start]
+    while frontier:
+        for other in neighbours(frontier.pop()):
+            if other not in reached:
+                reached.add(other)
+                frontier.append(other)
+                yield other
+
+
+def summary(body: Object) -> Upstream:
+    """Extract what other jobs need to know of this one. It builds no model, since there are many jobs."""
+    metadata, status = body["metadata"], body.get("status", {})
+    current = status.get("observedGeneration") == metadata.get("generation")
+    # Deleting a job cancels it, which is no result for others to act on.
+    ended = (
+        current
+        and status.get("phase") in (Phase.SUCCEEDED, Phase.FAILED)
+        and "deletionTimestamp" not in metadata
+    )
+    needs = tuple(need["name"] for need in body["spec"].get("dependsOn", []))
+    needs += tuple(one["fromJob"] for one in body["spec"].get("inputs", []) if "fromJob" in one)
+    return Upstream(
+        Phase(status["phase"]) if ended else None,
+        tuple(dict.fromkeys(needs)),
+        "deletionTimestamp" in metadata,
+        _held(body, needs) if ended else needs,
+    )
+
+
+def _held(body: Object, needs: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the jobs that a finished one needs if it is to be tried again."""
+    status = body["status"]
+    if status["phase"] == Phase.SUCCEEDED or status.get("expired"):
+        return ()
+    # A handler for a failure that did not come has done all that it was meant to.
+    unneeded = status.get("reason") == Reason.DEPENDENCY_FAILED and any(
+        need.get("condition") == Phase.FAILED for need in body["spec"].get("dependsOn", [])
+    )
+    return () if unneeded else needs

@@ -1,0 +1,30 @@
+"""The Events that announce a change of a job's status."""
+
+from jobferry.api import names
+from jobferry.api.job import BatchJob
+from jobferry.api.status import JobStatus, Phase, Reason
+from jobferry.controller.writer import Writer
+from jobferry.plan.model import Plan
+
+_WARNINGS = {
+    Reason.BACKEND_NOT_FOUND,
+    Reason.BACKEND_NOT_READY,
+    Reason.MISSING_REFERENCE,
+    Reason.UNSCHEDULABLE,
+    Reason.RETRY_BACKOFF,
+}
+
+
+def announce(writer: Writer, job: BatchJob, status: JobStatus, plan: Plan | None) -> None:
+    """Post the Events for the step from the job's status to `status`, which has been saved."""
+    before = job.status
+    new_attempt = status.live_attempt and not before.live_attempt
+    first_submission = (status.array and not before.array) or (new_attempt and not status.retries)
+    for notice in plan.notices if plan and first_submission else ():
+        writer.event(names.JOB, job.metadata, "OptionDropped", notice, warning=True)
+    # The Event that follows in a moment says more.
+    if new_attempt and status.reason == Reason.SUBMITTING:
+        return
+    if (before.phase, before.reason) != (status.phase, status.reason):
+        warning = status.phase is Phase.FAILED or status.reason in _WARNINGS
+        writer.event(names.JOB, job.metadata, status.reason or "", status.message or "", warning=warning)

@@ -1,0 +1,131 @@
+"""The last steps of a job that is deleted or has expired, once nothing of it runs."""
+
+from collections.abc import Callable
+
+from jobferry.api import names
+from jobferry.api.attempt import Placement
+from jobferry.api.job import BatchJob, Defaults
+from jobferry.api.status import Reason
+from jobferry.controller.backend.reconciler import BackendReconciler
+from jobferry.controller.job.readers import Readers
+from jobferry.controller.job.state import Cleanup, JobState
+from jobferry.controller.pod_finalizer import owner_of
+from jobferry.controller.writer import Writer
+from jobferry.errors import NotReadyReason
+from jobferry.jobscript.layout import short_uid
+from jobferry.kube.cache import Key
+from jobferry.kube.caches import Caches
+from jobferry.kube.client import JOBS, PODS, Api, Object
+from jobferry.lifecycle.keeping import has_undelivered_outputs
+
+_READER_CHECK = 5
+
+
+class JobFinalizer:
+    """Keeps or removes a job's folders, removes its pods, and then its finalizer."""
+
+    def __init__(
+        self,
+        api: Api,
+        caches: Caches,
+        backends: BackendReconciler,
+        writer: Writer,
+        readers: Readers,
+        retry_later: Callable[[Key, float], None],
+    ) -> None:
+        self._api, self._caches, self._backends, self._writer = api, caches, backends, writer
+        self._readers, self._retry_later = readers, retry_later
+
+    async def delete(self, body: Object) -> None:
+        """Delete a job whose time to live is over, unless it has changed meanwhile."""
+        unchanged = {name: body["metadata"][name] for name in ("uid", "resourceVersion")}
+        await self._api.delete(JOBS.path_of(body), unchanged)
+
+    async def clean_up(self, job: BatchJob, body: Object, state: JobState) -> None:
+        """Have a deleted job's folders kept or removed, and remove its finalizer once that is done."""
+        if self._release_folders(job, state):
+            await self._writer.finalizer(self._caches.jobs, body, present=False)
+
+    async def expire(self, job: BatchJob, body: Object, state: JobState) -> None:
+        """Remove the pods of an expired job whose object stays, and keep or remove its folders."""
+        for pod in self._pods_of(job):
+            await self._api.delete(PODS.path_of(pod), {"uid": pod["metadata"]["uid"]})
+        if job.status.leftovers and not state.closed and self._release_folders(job, state):
+            await self._writer.status(self._caches.jobs, body, job.status.but(leftovers=None).to_json())
+            state.cleanup = None
+
+    async def orphan(self, job: BatchJob, body: Object) -> None:
+        """Remove a deleted job's finalizer, and leave its pods, scheduler jobs and folders as they are."""
+        for pod in self._pods_of(job):
+            patch = {"metadata": {"ownerReferences": None}}
+            self._caches.pods.refresh(pod, await self._api.merge(PODS.path_of(pod), patch))
+        await self._writer.finalizer(self._caches.jobs, body, present=False)
+
+    def _pods_of(self, job: BatchJob) -> list[Object]:
+        pods = (self._caches.pods.get(key) for key in self._caches.pods if key[0] == job.metadata.namespace)
+        return [pod for pod in pods if pod and (owner_of(pod) or {}).get("uid") == job.metadata.uid]
+
+    def _release_folders(self, job: BatchJob, state: JobState) -> bool:
+        """Ask for each of the job's folders to be kept or removed. True once that is done for all."""
+        cleanup = state.cleanup = state.cleanup or Cleanup()
+        for place in job.status.folders:
+            if place.where not in cleanup.done and self._release_folder(job, place, cleanup):
+                cleanup.done.add(place.where)
+                cleanup.pending.pop(place.where, None)
+        return all(place.where in cleanup.done for place in job.status.folders)
+
+    def _release_folder(self, job: BatchJob, place: Placement, cleanup: Cleanup) -> bool:
+        """Ask for one folder to be kept or removed, and return True once that is done or cannot be.
+
+        An Event tells the user if the folder stays, or why the deletion waits.
+        """
+        assert place.folder
+        key, stays = (job.metadata.namespace, job.metadata.name), f"{place.folder} stays on {place.site}"
+        running = self._backends.at(place, job.metadata.namespace)
+        if running is None:
+            self._warn(job, "FolderLeft", f"{stays}: backend {place.name} is gone")
+            return True
+        worker, removal = cleanup.pending.get(place.where, (None, None))
+        why_kept = _why_kept(job, running.resource.spec.defaults)
+        if removal and removal.done:
+            if removal.why_left:
+                self._warn(job, "FolderLeft", f"{stays}: {removal.why_left}")
+            elif removal.note:
+                self._writer.event(names.JOB, job.metadata, "FolderKept", f"{stays}, since {why_kept}")
+            return True
+        note = f"{job.metadata.name} {job.status.reason or Reason.CANCELLED}" if why_kept else None
+        # Even a folder that is kept loses its inputs from Secrets.
+        loses_files = not note or any(one.secret_key_ref for one in job.spec.inputs)
+        reader = self._readers.one_of(key[0], short_uid(job.metadata.uid)) if loses_files else None
+        if worker and removal and (reader or removal.note != note):
+            worker.call_off(removal)
+            del cleanup.pending[place.where]
+        if reader:
+            self._retry_later(key, _READER_CHECK)
+            self._say_once(job, cleanup, "reader", f"Job {reader} is reading its folder")
+            return False
+        if worker is not running.worker or place.where not in cleanup.pending:
+            cleanup.pending[place.where] = running.worker, running.worker.remove(key, place.folder, note)
+        failure = running.worker.not_ready
+        if failure and failure.reason is not NotReadyReason.CONNECTING:
+            self._say_once(job, cleanup, failure.reason, f"Backend {place.name} is not ready: {failure}")
+        return False
+
+    def _say_once(self, job: BatchJob, cleanup: Cleanup, cause: str, why: str) -> None:
+        """Say in an Event why the deletion waits, unless this cause has been given before."""
+        if cause not in cleanup.waits_announced:
+            cleanup.waits_announced.add(cause)
+            advice = f"To leave the folder as it is, annotate the job with {names.ORPHAN_ANNOTATION}"
+            self._warn(job, "DeletionWaits", f"{why}. {advice}")
+
+    def _warn(self, job: BatchJob, reason: str, message: str) -> None:
+        self._writer.event(names.JOB, job.metadata, reason, message, warning=True)
+
+
+def _why_kept(job: BatchJob, defaults: Defaults) -> str | None:
+    """Say why a job's working folders and logs outlive it, or return None if they are to be removed."""
+    if (job.spec.deletion_policy or defaults.deletion_policy) != "Delete":
+        return "its deletionPolicy is Retain"
+    if has_undelivered_outputs(job.spec, job.status):
+        return "it may hold an output that was not delivered"
+    return None

@@ -1,0 +1,249 @@
+"""Reconciles one job: gather what is known, decide, save the status, and only then act."""
+
+import base64
+import secrets
+from dataclasses import replace
+from datetime import datetime
+
+from jobferry import clock, metrics
+from jobferry.api import formats, names
+from jobferry.api.job import BatchJob
+from jobferry.api.meta import Metadata
+from jobferry.api.status import JobStatus
+from jobferry.api.token import Token
+from jobferry.backends.contract import Failures
+from jobferry.controller.backend.reconciler import BackendReconciler
+from jobferry.controller.job import events, log_tail
+from jobferry.controller.job.attempts import LiveAttempts
+from jobferry.controller.job.dependents import Dependents
+from jobferry.controller.job.finalizer import JobFinalizer
+from jobferry.controller.job.placement import Placer, Target
+from jobferry.controller.job.preflight import Preflight, may_submit
+from jobferry.controller.job.readers import Readers
+from jobferry.controller.job.references import References
+from jobferry.controller.job.rows import ArrayRows
+from jobferry.controller.job.state import JobState, Progress
+from jobferry.controller.writer import Writer
+from jobferry.kube.cache import Key, key_of, version_of
+from jobferry.kube.caches import Caches
+from jobferry.kube.client import Api, Object
+from jobferry.kube.work_queue import Priority, WorkQueue
+from jobferry.lifecycle.decide import decide, is_over
+from jobferry.lifecycle.decision import Action, Decision
+from jobferry.lifecycle.evidence import Retryable
+
+ARRAY_PAUSE = 2
+"""The least time between two reconciles of an array, in seconds."""
+_LONGEST_REQUEUE = 30.0
+
+
+class JobReconciler:
+    """Brings each BatchJob one step further whenever it, its backend or a job that it needs changes."""
+
+    def __init__(self, api: Api, caches: Caches, backends: BackendReconciler, writer: Writer) -> None:
+        self._api, self._cache, self._backends, self._writer = api, caches.jobs, backends, writer
+        self.queue = WorkQueue(names.JOB, self._reconcile)
+        self._states: dict[Key, JobState] = {}
+        self.readers = Readers(self._cache)
+        self._finalizer = JobFinalizer(api, caches, backends, writer, self.readers, self.queue.add_later)
+        self._placer = Placer(backends, self.queue.add)
+        self._dependents = Dependents(self._cache, self.queue.add)
+        self._cache.listeners.append(self._job_changed)
+
+    async def _reconcile(self, key: Key) -> None:
+        """Bring one job a step further: choose its backend, decide, save the status, and then act."""
+        body = self._cache.get(key)
+        if body is None:
+            return None
+        state = self._states[key]
+        if why := formats.later_status(body):
+            return self._leave_alone(body, state, why)
+        progress = state.progress = state.progress or Progress(LiveAttempts(key), ArrayRows(self._api))
+        if (pause := progress.not_before - clock.monotonic()) > 0:
+            return self.queue.add_later(key, pause)
+
+        job = BatchJob.model_validate(body)
+        deleted, has_finalizer = job.metadata.deletion_timestamp, names.FINALIZER in job.metadata.finalizers
+        if deleted and not has_finalizer:
+            return state.stop_all_work()
+        if deleted and names.ORPHAN_ANNOTATION in job.metadata.annotations:
+            state.stop_all_work()
+            return await self._finalizer.orphan(job, body)
+        if not has_finalizer:
+            return await self._writer.finalizer(self._cache, body, present=True)
+
+        target = await self._find_target(job, body, progress)
+        if target is None:
+            return self.queue.add(key)
+        decision = self._decide(job, body, target, progress)
+        if decision.status != job.status:
+            saved = await self._save(job, body, decision, target, progress)
+            if saved is None or state.closed:
+                return None
+            job, body = saved
+            progress.attempts.track(job, body, target.worker, own_write=True)
+        self._set_timers(key, decision, target, progress)
+        return await self._act(job, body, decision, target, state)
+
+    def _leave_alone(self, body: Object, state: JobState, why: str) -> None:
+        """Stop working on a job whose status a later release wrote, and say so once in an Event.
+
+        A write from this release would lose what the later one has recorded.
+        """
+        state.stop_tracking()
+        self._placer.stand_aside(key_of(body))
+        if not state.later_format_announced:
+            state.later_format_announced = True
+            about = Metadata.model_validate(body["metadata"])
+            self._writer.event(names.JOB, about, "LaterFormat", why, warning=True)
+
+    async def _find_target(self, job: BatchJob, body: Object, progress: Progress) -> Target | None:
+        """Choose the backend, and plan what would be submitted there. None if anything changed meanwhile."""
+        key, now, candidates = key_of(body), clock.now(), self._placer.candidates(job)
+        if job.metadata.deletion_timestamp or is_over(job, self._dependents.verdict(job)):
+            return self._placer.target(key, job, candidates, {}, now)
+        backends = candidates.next_members(job.status, now)
+        if may_submit(job.status) and not progress.attempts.is_accepted(job):
+            backends += candidates.for_submission
+        preflights = {}
+        if backends:
+            references = self._references(job)
+            for backend in backends:
+                preflights[backend] = await Preflight.of(job, backend, references, progress.array_rows)
+            if self._cache.version(key) != version_of(body) or self._placer.candidates(job) != candidates:
+                return None
+        return self._placer.target(key, job, candidates, preflights, now)
+
+    def _decide(self, job: BatchJob, body: Object, target: Target, progress: Progress) -> Decision:
+        """Ask the lifecycle for the next status and actions, and take the job's places in the quota."""
+        key = key_of(body)
+        decision = decide(
+            job,
+            target.view,
+            progress.attempts.track(job, body, target.worker),
+            now=clock.now(),
+            token=_new_token(),
+            upstream=self._dependents.verdict(job),
+            needed=self._dependents.is_needed(key),
+        )
+        self._placer.decided(key, target, decision)
+        return decision
+
+    async def _save(
+        self, job: BatchJob, body: Object, decision: Decision, target: Target, progress: Progress
+    ) -> tuple[BatchJob, Object] | None:
+        """Write the new status, and return the job as it is then stored. None if it is gone."""
+        key, status, preflight = key_of(body), decision.status, target.preflight
+        if target.running:
+            reader, references = target.running.log_tails, self._references(job)
+            status = await log_tail.added(job, status, reader, references, lambda: self.queue.aside(key))
+        settles = progress.ignore_own_write = _is_settled(job, decision)
+        try:
+            if status.array and preflight.rows:
+                await progress.array_rows.keep(job, preflight.rows)
+            stored = await self._writer.status(self._cache, body, status.to_json())
+        finally:
+            progress.ignore_own_write = False
+        if stored is None:
+            return None
+        # Somebody else's edit came during the write, and was ignored along with it.
+        if settles and self._cache.version(key) != version_of(stored):
+            self.queue.add(key)
+        metrics.note_change(job.status, status)
+        events.announce(self._writer, job, status, preflight.plan)
+        job = job.but(status=status)
+        if target.worker and decision.failures:
+            target.worker.record(Failures(job, decision.failures))
+        return job, stored
+
+    def _set_timers(self, key: Key, decision: Decision, target: Target, progress: Progress) -> None:
+        """Arrange the reconciles that no change of an object would bring."""
+        if decision.status.array and not decision.status.finished:
+            progress.not_before = clock.monotonic() + ARRAY_PAUSE
+        for moment in (decision.wake, target.next_overflow(decision.status)):
+            if moment:
+                self.queue.add_later(key, clock.seconds_until(moment))
+        # Secrets and ConfigMaps are not watched.
+        if isinstance(target.preflight.obstacle, Retryable):
+            self.queue.add_later(key, progress.requeue_after)
+            progress.requeue_after = min(progress.requeue_after * 1.5, _LONGEST_REQUEUE)
+
+    async def _act(
+        self, job: BatchJob, body: Object, decision: Decision, target: Target, state: JobState
+    ) -> None:
+        """Carry out the decision, now that the status records it."""
+        assert state.progress
+        attempt, plan = job.status.live_attempt, target.preflight.plan
+        actions = {attempt.token: decision.action} if attempt and decision.action else decision.task_actions
+        state.progress.attempts.act(job, actions, plan and replace(plan, job=job))
+        if job.status.finished:
+            state.stop_tracking()
+        if decision.action is Action.CLEAN_UP:
+            await self._finalizer.clean_up(job, body, state)
+        elif decision.action is Action.DELETE:
+            await self._finalizer.delete(body)
+        elif decision.action is Action.EXPIRE:
+            await self._finalizer.expire(job, body, state)
+
+    def _references(self, job: BatchJob) -> References:
+        return References(self._api, job, self._backends.credentials_in(job.metadata.namespace))
+
+    def backends_changed(self, namespace: str | None = None) -> None:
+        """Reconcile the jobs that a backend can still affect, in one namespace or in all."""
+        for key, state in self._states.items():
+            if state.on_backend_change is not None and namespace in (None, key[0]):
+                self.queue.add(key, state.on_backend_change)
+
+    def _job_changed(self, key: Key, body: Object) -> None:
+        """Keep the job's state in step with the cache, and put the job in the queue."""
+        metadata, status, exists = body["metadata"], body.get("status", {}), self._cache.version(key) > 0
+        if key in self._states and not (exists and self._states[key].uid == metadata["uid"]):
+            self._forget(key)
+        if not exists:
+            return
+        state = self._states.setdefault(key, JobState(metadata["uid"]))
+        finished, deleted = "exitCode" in status, "deletionTimestamp" in metadata
+        self._placer.arrived(key, datetime.fromisoformat(metadata["creationTimestamp"]))
+        # After a restart, every job's places must be counted before any job is decided.
+        if not (state.progress or finished or formats.later_status(body)):
+            self._placer.count(key, JobStatus.model_validate(status))
+        if finished and not deleted and "expired" not in status:
+            state.on_backend_change = None
+        else:
+            state.on_backend_change = Priority.ROUTINE if "nativeId" in status else Priority.NORMAL
+        if not (state.progress and state.progress.ignore_own_write):
+            self.queue.add(key, _priority(body))
+
+    def _forget(self, key: Key) -> None:
+        """Free all that is kept for a job that is gone."""
+        self._states.pop(key).close()
+        self._placer.left(key)
+        self.queue.forget(key)
+
+
+def _priority(body: Object) -> Priority:
+    """Return how urgently a job that the cache has just received needs its reconcile.
+
+    An edit or a deletion of a job that may be running goes first, and an unchanged job that is submitted or
+    finished goes last.
+    """
+    metadata, status = body["metadata"], body.get("status", {})
+    finished, in_scheduler = "exitCode" in status, "nativeId" in status or "array" in status
+    if status.get("observedGeneration") != metadata.get("generation"):
+        return Priority.URGENT if in_scheduler and not finished else Priority.NORMAL
+    quiet = (finished or "nativeId" in status) and "deletionTimestamp" not in metadata
+    return Priority.ROUTINE if quiet else Priority.NORMAL
+
+
+def _is_settled(job: BatchJob, decision: Decision) -> bool:
+    """True if the job needs no further reconcile until its backend reports a change.
+
+    A job with a queueTimeout needs one more, which sets its timer.
+    """
+    submitted = decision.status.live_attempt and decision.status.native_id and decision.action is None
+    return bool(submitted or decision.action is Action.SUBMIT) and not job.spec.queue_timeout
+
+
+def _new_token() -> Token:
+    """Make a token of 60 random bits, in a form that every scheduler and Kubernetes accept in a name."""
+    return Token("jf" + base64.b32encode(secrets.token_bytes(8)).decode().lower()[:12])

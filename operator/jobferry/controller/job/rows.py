@@ -1,0 +1,121 @@
+"""The rows of an array. A copy that the job owns keeps them the same for a whole run."""
+
+import json
+import zlib
+from base64 import b64encode
+from dataclasses import dataclass
+
+from jobferry import sheets
+from jobferry.api.job import BatchJob
+from jobferry.backends.pod.manifest import owner_reference
+from jobferry.controller.job.references import Missing, References
+from jobferry.errors import Refusal
+from jobferry.kube.client import CONFIG_MAPS, Api, ApiError
+from jobferry.lifecycle.edits import digest
+
+_KEY = "rows.json.zlib"
+# Above what the largest sheet or spec gives.
+_MOST_BYTES, _MOST_MARKS = 2 * sheets.MAX_SIZE, 2_000_000
+
+
+@dataclass(frozen=True)
+class RowSet:
+    """Holds an array's number of tasks and, unless it has only a count, its rows and their digest."""
+
+    count: int
+    rows: sheets.Rows
+    digest: str | None = None
+
+
+class ArrayRows:
+    """Loads the rows of one job's array, and keeps a copy of them in a ConfigMap."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._kept: RowSet | None = None
+
+    async def of(self, job: BatchJob, references: References) -> RowSet:
+        """Return the rows of the run that the job's status describes, from the copy or else from the spec.
+
+        It raises `Missing` if the run has begun and its original rows can no longer be found.
+        """
+        begun = job.status.array
+        if begun and not begun.rows:
+            return RowSet(begun.total, [])
+        if begun and self._kept and self._kept.digest == begun.rows:
+            return self._kept
+        copy = await references.data(CONFIG_MAPS, _name(job, begun.rows), optional=True) if begun else {}
+        kept = _unpacked(copy.get(_KEY, b""), begun.rows) if begun else None
+        table = kept or await _from_spec(job, references)
+        if begun and table.digest != begun.rows:
+            raise Missing(
+                f"ConfigMap {_name(job, begun.rows)} with this run's rows is gone, and their source"
+                " has changed. Restore either, or change spec.runId"
+            )
+        self._kept = kept or self._kept
+        return table
+
+    async def keep(self, job: BatchJob, table: RowSet) -> None:
+        """Copy the rows into a ConfigMap that the job owns.
+
+        Call it before saving a status that refers to the rows.
+        """
+        if not table.digest or (self._kept and self._kept.digest == table.digest):
+            return
+        body = {
+            "metadata": {
+                "name": _name(job, table.digest),
+                "ownerReferences": [owner_reference(job.metadata)],
+            },
+            "immutable": True,
+            "binaryData": {_KEY: b64encode(zlib.compress(json.dumps(table.rows).encode())).decode()},
+        }
+        try:
+            await self._api.create(CONFIG_MAPS.path(job.metadata.namespace), body)
+        except ApiError as error:
+            # Without the copy, the digest still keeps other rows out of this run.
+            if error.status not in (403, 409, 413, 422):
+                raise
+        self._kept = table
+
+
+def _name(job: BatchJob, rows: str | None) -> str:
+    """Return the name of the ConfigMap that holds the rows with this digest."""
+    return f"{job.metadata.name[:200].rstrip('.-')}-{job.metadata.uid[:8]}-rows-{rows}"
+
+
+def _unpacked(packed: bytes, wanted: str | None) -> RowSet | None:
+    """Unpack a copy of the rows. Return None if it is broken, too large, or not the one wanted.
+
+    Anyone in the namespace can replace the copy, so its size is bounded before it is parsed.
+    """
+    try:
+        text = zlib.decompressobj().decompress(packed, _MOST_BYTES)
+        # Each mark stands for a value, which costs far more memory than its one byte.
+        if sum(map(text.count, (b",", b"[", b"{"))) > _MOST_MARKS:
+            return None
+        table = _table(json.loads(text))
+    except (zlib.error, ValueError, TypeError, RecursionError):
+        return None
+    return table if table.digest == wanted else None
+
+
+def _table(rows: sheets.Rows) -> RowSet:
+    return RowSet(len(rows), rows, digest(rows))
+
+
+async def _from_spec(job: BatchJob, references: References) -> RowSet:
+    """Build the rows from the spec's count, items or sheet."""
+    array = job.spec.array
+    if not (array and array.items_from):
+        return (
+            _table(sheets.from_items(array.items))
+            if array and array.items
+            else RowSet((array and array.count) or 0, [])
+        )
+    key = array.items_from.config_map_key_ref
+    try:
+        return _table(sheets.from_sheet(await references.file(array.items_from)))
+    except Refusal as refusal:
+        # Mending a ConfigMap is no edit of the job, so a job that failed here would stay failed.
+        raise Missing(f"The sheet {key.key} in ConfigMap {key.name} cannot be used. {refusal}") from refusal

@@ -1,0 +1,70 @@
+"""What the operator keeps in memory about one job. All that matters is in its status and on the site."""
+
+from dataclasses import dataclass, field
+
+from jobferry.controller.job.attempts import LiveAttempts
+from jobferry.controller.job.rows import ArrayRows
+from jobferry.dispatch.worker import BackendWorker, Removal
+from jobferry.kube.work_queue import Priority
+
+FIRST_REQUEUE = 1.0
+
+
+@dataclass(slots=True)
+class Progress:
+    """Holds what one reconcile of an unfinished job leaves for the next."""
+
+    attempts: LiveAttempts
+    array_rows: ArrayRows
+    not_before: float = 0
+    """The earliest time for the next reconcile, on the steady clock."""
+    requeue_after: float = FIRST_REQUEUE
+    """How long to wait before looking again for an object that the job names and that is missing."""
+    ignore_own_write: bool = False
+    """The write of status that is under way calls for no further reconcile."""
+
+
+@dataclass(slots=True)
+class Cleanup:
+    """Tracks how far the removal of a job's folders has come. Its keys for folders are `Placement.where`."""
+
+    pending: dict[str, tuple[BackendWorker, Removal]] = field(default_factory=dict)
+    done: set[str] = field(default_factory=set)
+    waits_announced: set[str] = field(default_factory=set)
+
+    def call_off(self) -> None:
+        """Take back the removals that the workers have not carried out yet."""
+        for worker, removal in self.pending.values():
+            worker.call_off(removal)
+        self.pending.clear()
+
+
+@dataclass(slots=True)
+class JobState:
+    """Holds what the reconciler remembers about one job, for as long as the job is in the cache."""
+
+    uid: str
+    on_backend_change: Priority | None = None
+    """How soon to reconcile it when a backend changes. None if no backend can affect it any more."""
+    progress: Progress | None = None
+    """None before its first reconcile and once it has finished."""
+    cleanup: Cleanup | None = None
+    later_format_announced: bool = False
+    closed: bool = False
+
+    def stop_tracking(self) -> None:
+        """Stop tracking the job's attempts, and drop its progress."""
+        if self.progress:
+            self.progress.attempts.stop()
+        self.progress = None
+
+    def stop_all_work(self) -> None:
+        """Drop all that workers hold for the job, so that nothing more is done for it on a site."""
+        self.stop_tracking()
+        if self.cleanup:
+            self.cleanup.call_off()
+
+    def close(self) -> None:
+        """Release the state for good, because the job is gone. A reconcile that is under way then stops."""
+        self.stop_all_work()
+        self.closed = True

@@ -1,0 +1,1 @@
+"""Talks to one backend on behalf of all its jobs: submissions, polls and cancels."""

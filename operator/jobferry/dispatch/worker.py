@@ -1,0 +1,379 @@
+"""The tasks that talk to one backend on behalf of all its jobs.
+
+Four loops poll, wait for hints, submit, and send the other requests. They only call the backend and hand
+its answers to the `Tracker`, which decides what comes next.
+"""
+
+import asyncio
+import contextlib
+import logging
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from jobferry import clock, logs
+from jobferry.api import units
+from jobferry.api.backend import Capacity
+from jobferry.api.token import Token
+from jobferry.backends.contract import Backend, Failures, Handle, Launch
+from jobferry.dispatch.attempt import TrackedAttempt
+from jobferry.dispatch.health import BackendHealth
+from jobferry.dispatch.poll_schedule import PollSchedule
+from jobferry.dispatch.submit_queue import SubmitQueue
+from jobferry.dispatch.tracker import Tracker
+from jobferry.errors import BackendError, NotReadyReason
+from jobferry.kube.cache import Key
+from jobferry.lifecycle.decision import Action
+from jobferry.lifecycle.evidence import Evidence
+from jobferry.metrics import Meter
+
+INSPECTION_INTERVAL = 600
+_POLLS_PER_CAPACITY = 10
+_CREDENTIALS_CHECK = 3
+_HINT_PAUSE = 0.05
+_CALL_PAUSE = 0.05
+_RESTART_PAUSE = 5
+# The edit that retires a worker may be meant to mend the very thing that makes its submission hang.
+LONGEST_DRAIN = 60
+_ALL_ACTIONS = (Action.ADMIT, Action.COLLECT, Action.WITHDRAW, Action.CANCEL)
+
+_Loop = Literal["polls", "hints", "submissions", "requests"]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class Removal:
+    """Tracks a request to remove a job's folder from the site, or only its Secrets and bookkeeping."""
+
+    job: Key
+    folder: str
+    note: str | None
+    """If set, the working folders and logs stay, with this note of whose they were."""
+    done: bool = False
+    why_left: str = ""
+    """Empty if the request was carried out."""
+
+
+class BackendWorker:
+    """Submits, polls, cancels and cleans up on one backend. Its public methods return at once."""
+
+    def __init__(
+        self,
+        key: Key,
+        backend: Backend,
+        meter: Meter,
+        *,
+        on_news: Callable[[Key], None],
+        on_health: Callable[[], None],
+        on_capacity: Callable[[], None],
+    ) -> None:
+        self.backend, self.meter = backend, meter
+        self.capacity: Capacity | None = None
+        self.last_good_poll = clock.monotonic()
+        """Before the first good poll, the time when polling began."""
+        self._name, self._log_fields = logs.about("Backend", *key)
+        self._on_news, self._on_health, self._on_capacity = on_news, on_health, on_capacity
+        interval, floor = map(units.seconds, (backend.spec.poll_interval, backend.spec.min_poll_interval))
+        self.interval = interval
+        self._schedule = PollSchedule(interval, floor)
+        self._tracker = Tracker(SubmitQueue(min(floor, interval), interval), on_news)
+        self._health = BackendHealth()
+        self._removals: dict[str, Removal] = {}
+        self._failures_to_record: list[Failures] = []
+        self._poll_failed = False
+        self._next_inspection = self._next_capacity = 0.0
+        self._submitting = asyncio.Lock()
+        self._alarms: dict[_Loop, asyncio.Event] = defaultdict(asyncio.Event)
+
+    @property
+    def live_attempts(self) -> int:
+        return len(self._tracker)
+
+    @property
+    def not_ready(self) -> BackendError | None:
+        """Return why the backend takes no new job, or None if it is ready."""
+        return self._health.not_ready
+
+    @property
+    def version(self) -> str | None:
+        return self._health.report.version
+
+    def track(self, key: Key, handle: Handle, *, new: bool, own_write: bool) -> Evidence:
+        """Start tracking an attempt if it is not tracked yet, and return the evidence about it.
+
+        `new` says that it was just recorded, and `own_write` that this process has just saved the status.
+        """
+        if not self._tracker.knows(handle):
+            now = clock.monotonic()
+            self._tracker.add(TrackedAttempt.begin(key, handle, new=new, own_write=own_write, now=now))
+            self._wake("hints")
+            if not new:
+                self._wake("polls")
+        return self._tracker.evidence(handle)
+
+    def forget(self, token: Token) -> None:
+        self._tracker.forget(token)
+
+    def is_in_scheduler(self, token: Token) -> bool:
+        return self._tracker.is_in_scheduler(token)
+
+    def submit(self, launch: Launch) -> None:
+        """Put an attempt in line for submission."""
+        if self._tracker.offer(launch, self.backend.throttle_group(launch)):
+            self._wake("submissions")
+
+    def withhold(self, token: Token) -> None:
+        """Say that an attempt is not to be submitted for now."""
+        self._tracker.withhold(token)
+
+    def request(self, action: Action, token: Token) -> None:
+        """Admit, collect, withdraw or cancel an attempt, at most once between two polls."""
+        if self._tracker.request(action, token):
+            self._wake("requests")
+
+    def remove(self, key: Key, folder: str, note: str | None) -> Removal:
+        """Have a job's folder removed, or with a `note` kept. The job is reconciled when that is done."""
+        self._wake("requests")
+        return self._removals.setdefault(folder, Removal(key, folder, note))
+
+    def call_off(self, removal: Removal) -> None:
+        """Take back a request to remove a folder, unless it has already been sent."""
+        self._removals.pop(removal.folder, None)
+
+    def record(self, failures: Failures) -> None:
+        """Have failed tasks added to their array's record."""
+        self._failures_to_record.append(failures)
+        self._wake("requests")
+
+    async def run(self, after: Collection[asyncio.Task[None]] = ()) -> None:
+        """Work until cancelled. It submits nothing before the tasks in `after` have ended."""
+        try:
+            async with asyncio.TaskGroup() as group:
+                for loop in (self._polls, self._hints, self._requests):
+                    group.create_task(self._kept_going(loop))
+                if after:
+                    await asyncio.wait(after)
+                await self._kept_going(self._submissions)
+        finally:
+            await self.backend.close()
+
+    async def _kept_going(self, loop: Callable[[], Awaitable[None]]) -> None:
+        """Start a loop again whenever an error escapes it, since its jobs would otherwise freeze unseen."""
+        while True:
+            async with self._guarded():
+                await loop()
+            await asyncio.sleep(_RESTART_PAUSE)
+
+    async def drain(self) -> None:
+        """Wait for the submission that is under way, and start no other."""
+        # Jobs ask its successor again, and could no longer call these off.
+        self._removals.clear()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(LONGEST_DRAIN):
+                await self._submitting.acquire()
+
+    async def _polls(self) -> None:
+        """Poll the backend whenever a poll is due, and repeat the cancels while only the listing fails."""
+        while True:
+            if await self._poll_is_due():
+                self._schedule.polled(clock.monotonic())
+                self._poll_failed = True
+                async with self._guarded():
+                    await self._poll()
+                    await self._refresh_capacity()
+                    self._poll_failed = False
+                if self._health.only_listing_fails:
+                    self._health.may_cancel = True
+                    self._tracker.repeat_cancels()
+                    self._wake("requests")
+
+    async def _poll_is_due(self) -> bool:
+        """Return True if a poll is due now. Otherwise sleep until one may be, and return False.
+
+        While the backend waits for new credentials, their arrival makes a poll due at once.
+        """
+        due, now = self._next_poll(), clock.monotonic()
+        if due <= now:
+            return True
+        if not self._health.awaits_credentials:
+            await self._sleep("polls", due)
+            return False
+        await self._sleep("polls", min(due, now + _CREDENTIALS_CHECK))
+        with contextlib.suppress(BackendError):
+            return await self.backend.credentials_changed()
+        return False
+
+    def _next_poll(self) -> float:
+        """Return when the next poll is due. A backend that is idle and ready is polled only rarely."""
+        if self._poll_failed:
+            return self._schedule.next_retry()
+        if self._health.failure or self._tracker.in_doubt:
+            return self._schedule.next_poll(urgent=0)
+        if not (self._tracker.needs_polls or self.not_ready):
+            return max(min(self._next_inspection, self._next_capacity), self._schedule.next_poll())
+        urgent, for_reason = self._tracker.wished_polls()
+        return self._schedule.next_poll(urgent=urgent, for_reason=for_reason)
+
+    async def _poll(self) -> None:
+        """Inspect the backend if that is due, fetch one listing, and hand it to the tracker."""
+        report = self._health.report
+        if self.not_ready or clock.monotonic() >= self._next_inspection:
+            report = await self.backend.inspect()
+            self._next_inspection = clock.monotonic() + INSPECTION_INTERVAL
+            self._health.inspected(report)
+        poll = self._tracker.begin_poll(clock.monotonic())
+        seen = await self.backend.observe(poll.handles)
+        self.last_good_poll = clock.monotonic()
+        self._tracker.polled(poll, seen, self.last_good_poll)
+        with self._announcing_health():
+            self._health.polled(report, poll.unreadable_row)
+
+    async def _refresh_capacity(self) -> None:
+        """Ask the backend for its capacity if that is due, and report a change. Jobs can do without it."""
+        if clock.monotonic() >= self._next_capacity:
+            self._next_capacity = clock.monotonic() + self.interval * _POLLS_PER_CAPACITY
+            before = self.capacity
+            try:
+                self.capacity = await self.backend.capacity()
+            except Exception as error:
+                log.warning("%s: its capacity is unknown: %r", self._name, error, extra=self._log_fields)
+                self.capacity = None
+            if self.capacity != before:
+                self._on_capacity()
+
+    async def _hints(self) -> None:
+        """Wait for the backend's hints, and hand them to the tracker."""
+        while True:
+            if self._health.failure or not (self.live_attempts or self.backend.always_watched):
+                await self._sleep("hints")
+                continue
+            async with self._guarded():
+                for hint in await self.backend.hints():
+                    if self._tracker.hinted(hint, clock.monotonic()):
+                        self._wake("polls")
+            await asyncio.sleep(_HINT_PAUSE)
+
+    async def _submissions(self) -> None:
+        """Submit the attempts that are due, while the backend is ready and no submission is in doubt."""
+        while True:
+            async with self._submitting:
+                paused = bool(self.not_ready or self._tracker.in_doubt)
+                if batch := self._tracker.next_batch(clock.monotonic(), paused=paused):
+                    async with self._guarded():
+                        await self._submit(batch)
+                    continue
+            probe = None if paused else self._tracker.next_probe()
+            await self._sleep("submissions", probe and max(probe, clock.monotonic() + _CALL_PAUSE))
+
+    async def _submit(self, batch: list[TrackedAttempt]) -> None:
+        """Submit attempts in one call to the backend, and hand its answers to the tracker."""
+        try:
+            answers = await self.backend.submit([attempt.submission_began() for attempt in batch])
+        except BaseException:
+            for attempt in batch:
+                attempt.submission_broke_off()
+            raise
+        self._tracker.submitted(batch, answers, clock.monotonic())
+        self._wake("polls")
+
+    async def _requests(self) -> None:
+        """Send the actions other than submissions, record failed tasks, and remove folders.
+
+        After a failure it waits for a good poll. If only the listing fails it carries on, but with no action
+        other than cancels.
+        """
+        health = self._health
+        while True:
+            actions = (Action.CANCEL,) if health.failure else _ALL_ACTIONS
+            wanted = self._removals or self._failures_to_record or self._tracker.has_requests(actions)
+            if not wanted or (health.failure and not health.may_cancel):
+                await self._sleep("requests")
+                continue
+            # If one of these fails too, nothing more is sent before the next poll.
+            may_cancel, health.may_cancel = health.may_cancel, False
+            async with self._guarded():
+                for action in actions:
+                    if batch := self._tracker.take_requests(action):
+                        await self._send(action, batch)
+                await self._record_failures()
+                await self._remove_folders()
+                health.may_cancel |= may_cancel
+
+    async def _send(self, action: Action, batch: list[TrackedAttempt]) -> None:
+        """Carry out one action for several attempts.
+
+        After a cancel, it asks the backend about the end of those that no listing can show.
+        """
+        handles = [attempt.handle_with_id for attempt in batch]
+        if action is Action.ADMIT:
+            return await self.backend.admit(handles)
+        if action is Action.COLLECT:
+            return await self.backend.collect(handles)
+        sealed = await self.backend.stop(handles, even_if_started=action is Action.CANCEL)
+        self._tracker.stopped(action, batch, sealed, clock.monotonic())
+        self._wake("polls")
+        if action is Action.CANCEL:
+            unlisted = [attempt for attempt in batch if self._health.failure or attempt.unreadable_row]
+            ends = await self.backend.confirm_ends([attempt.handle_with_id for attempt in unlisted])
+            self._tracker.ends_checked(unlisted, ends, clock.monotonic())
+        return None
+
+    async def _record_failures(self) -> None:
+        if failures := list(self._failures_to_record):
+            await self.backend.record(failures)
+            del self._failures_to_record[: len(failures)]
+
+    async def _remove_folders(self) -> None:
+        if removals := list(self._removals.values()):
+            notes = {removal.folder: removal.note for removal in removals if removal.note}
+            left = await self.backend.keep(notes) if notes else {}
+            # A request can have been called off meanwhile.
+            removals = [one for one in removals if self._removals.get(one.folder) is one]
+            if unwanted := [removal.folder for removal in removals if not removal.note]:
+                left |= await self.backend.remove(unwanted)
+            for removal in removals:
+                if self._removals.get(removal.folder) is removal:
+                    del self._removals[removal.folder]
+                removal.done, removal.why_left = True, left.get(removal.folder, "")
+                self._on_news(removal.job)
+
+    @contextlib.asynccontextmanager
+    async def _guarded(self) -> AsyncIterator[None]:
+        """Catch any error in the block, and mark the backend as not ready. The error fails no job."""
+        try:
+            yield
+        except BackendError as error:
+            self._failed(error)
+        except Exception as error:
+            log.exception("%s: unexpected error", self._name, extra=self._log_fields)
+            message = f"{type(error).__name__}; the operator's log has the details"
+            self._failed(BackendError(NotReadyReason.INTERNAL_ERROR, message))
+
+    def _failed(self, error: BackendError) -> None:
+        with self._announcing_health():
+            self._health.failed(error)
+            self.meter.failed(error.reason)
+            self._tracker.backend_failed()
+
+    @contextlib.contextmanager
+    def _announcing_health(self) -> Iterator[None]:
+        """Wake all loops after the block, and report it if the backend's health has changed."""
+        before = self._health.shown()
+        yield
+        self._wake(*self._alarms)
+        if self._health.shown() != before:
+            log.info("%s: %s", self._name, self.not_ready or "ready", extra=self._log_fields)
+            self._on_health()
+
+    def _wake(self, *loops: _Loop) -> None:
+        for loop in loops:
+            self._alarms[loop].set()
+
+    async def _sleep(self, loop: _Loop, until: float | None = None) -> None:
+        """Wait until this loop is woken, or until a time on the steady clock."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(None if until is None else until - clock.monotonic()):
+                await self._alarms[loop].wait()
+        self._alarms[loop].clear()

@@ -1,0 +1,62 @@
+"""Runs a job's image on a batch system."""
+
+import hashlib
+from shlex import join, quote
+
+from jobferry.api.systems import ApptainerSettings
+from jobferry.jobscript.job_files import USER_SCRIPT, shell_path
+from jobferry.jobscript.layout import AttemptFolder
+from jobferry.plan.model import Plan
+
+_TRANSPORTS = ("docker-archive:", "docker-daemon:", "oci-archive:", "oci:")
+
+
+def _is_on_site(image: str) -> bool:
+    return image.startswith(("/", "~/"))
+
+
+def _file(plan: Plan, folder: AttemptFolder) -> str:
+    """Return the image's file, as a shell word.
+
+    A tag can move, so each run pulls anew, and all its tasks and retries share the result.
+    """
+    image = plan.job.spec.image or ""
+    if _is_on_site(image):
+        return shell_path(image)
+    name = f"image-{plan.job.status.run or 1}-{hashlib.sha256(image.encode()).hexdigest()[:8]}.sif"
+    return quote(f"{folder.job.path}/{name}")
+
+
+def pull_lines(plan: Plan, folder: AttemptFolder, settings: ApptainerSettings) -> list[str]:
+    """Build the lines that pull the job's image. There are none if it is a file on the site."""
+    image = plan.job.spec.image
+    if not image or _is_on_site(image):
+        return []
+    origin = image if "://" in image or image.startswith(_TRANSPORTS) else f"docker://{image}"
+    return [f"jf_pull {join([settings.program, origin])} {_file(plan, folder)}"]
+
+
+def words(plan: Plan, folder: AttemptFolder, settings: ApptainerSettings) -> list[str]:
+    """Build the shell words that go before the command, to run it in the job's image."""
+    spec = plan.job.spec
+    if not spec.image:
+        return []
+    shown = [
+        *('"$PWD"', '"$JOBFERRY_SCRATCH"', '"$JOBFERRY_NODE_CACHE"'),
+        *([quote(f"{folder.path}/{USER_SCRIPT}")] if plan.script else []),
+        *(shell_path(one.folder) for one in plan.resolved.sources if one.folder),
+    ]
+    # Unlike --bind, --mount takes a comma or a colon in a path.
+    mounts = (f"""--mount 'type=bind,"source='{path}'","destination='{path}'"'""" for path in shown)
+    gpus = plan.resources.gpu or any("resources.gpu" in option.option_spec.fields for option in plan.options)
+    return [
+        quote(settings.program),
+        "--quiet exec" if spec.command or plan.script else "--quiet run",
+        # Otherwise a shell in the container would expand arguments and variables.
+        '--no-eval --pwd "$PWD"',
+        *mounts,
+        *(join(["--bind", bind]) for bind in settings.binds),
+        *(["--nv"] if gpus and "--rocm" not in settings.args else []),
+        *map(quote, settings.args),
+        _file(plan, folder),
+    ]

@@ -1,0 +1,79 @@
+"""Where things are under a backend's workRoot. Later releases must be able to read all of it."""
+
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from jobferry.api.formats import FORMAT
+from jobferry.api.meta import Metadata
+from jobferry.api.token import Token
+
+# A file's name has at most 255 bytes, and a job's up to 253.
+_NAME_LENGTH = 100
+FOLDER_NAME = r"[a-z0-9][-.a-z0-9]{0,127}"
+
+
+def short_uid(uid: str) -> str:
+    """The part of a job's UID that its folder's name has."""
+    return uid[:8]
+
+
+@dataclass(frozen=True)
+class JobFolder:
+    """A job's folder: ROOT/jobs/NAMESPACE/NAME-UID, with .N added where N earlier ones have expired."""
+
+    path: str
+
+    @classmethod
+    def of(cls, job: Metadata, root: str, expiries: int | None = None) -> "JobFolder":
+        name = f"{job.name[:_NAME_LENGTH]}-{short_uid(job.uid)}" + (f".{expiries}" if expiries else "")
+        return cls(f"{root}/jobs/{job.namespace}/{name}")
+
+    @property
+    def root(self) -> str:
+        return str(PurePosixPath(self.path).parents[2])
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.path).name
+
+    @property
+    def owner(self) -> str:
+        """The short UID of the job that the folder was made for."""
+        return self.name.rpartition("-")[2].partition(".")[0]
+
+    @property
+    def tombstone(self) -> str:
+        """The file that marks the folder as removed. It voids every claim in a folder that is made again."""
+        return f"{self.root}/spent/{self.name}"
+
+    @property
+    def format_mark(self) -> str:
+        """The empty file that says that this release's format has been used in the folder."""
+        return f"{self.path}/format.{FORMAT}"
+
+    def work_dir(self, run: int) -> str:
+        return f"{self.path}/run-{run}"
+
+    def ledger(self, run: int) -> str:
+        """The folder in which an array's tasks note the URLs that they deliver to."""
+        return f"{self.path}/delivered-{run}"
+
+    def failures(self, run: int) -> str:
+        return f"{self.path}/failures-{run}.tsv"
+
+
+@dataclass(frozen=True)
+class AttemptFolder:
+    """An attempt's folder inside its job's, with its scripts, claim, logs and exit record."""
+
+    job: JobFolder
+    token: Token
+
+    @property
+    def path(self) -> str:
+        """TOKEN, or BATCH/POSITION for a task of an array."""
+        return f"{self.job.path}/{self.token.joined_by('/')}"
+
+
+def hints_folder(root: str, backend_uid: str) -> str:
+    return f"{root}/hints/{backend_uid}"

@@ -1,0 +1,44 @@
+# jf_bury ROOT TOMBSTONE: leaves a job's tombstone, after which none of its attempts can start.
+jf_bury() {
+    umask go-w
+    mkdir -p "$1/spent" "$1/trash" && true >"$2" || exit
+}
+
+# jf_discard ROOT TOMBSTONE FOLDER: moves a job's folder to the trash.
+jf_discard() {
+    jf_bury "$1" "$2"
+    [ ! -e "$3" ] || mv "$3" "$1/trash/${3##*/}.$$"
+}
+
+# jf_keep ROOT TOMBSTONE FOLDER NOTE: removes all but a job's working folders and logs, and leaves the note.
+jf_keep() {
+    jf_bury "$1" "$2"
+    [ -d "$3" ] && [ ! -h "$3" ] || return 0
+    cd "$3" || exit
+    jf_here=$(pwd -P) jf_status=0
+    # Each such link leads to where a Secret was put as an input. A file that has changed since is a result.
+    for jf_link in jf*/input.*.placed* jf*/*/input.*.placed*; do
+        jf_copy=$(readlink "$jf_link") || continue
+        case $jf_copy in "$jf_here"/run-*) ;; *) continue ;; esac
+        [ ! -f "$jf_copy" ] || [ ! -f "${jf_link%.placed*}" ] || ! cmp -s "$jf_copy" "${jf_link%.placed*}" ||
+            jf_unlink "$jf_copy" || jf_status=1
+    done
+    find . ! -path . ! -path './jf*' -prune -o -name 'submission.*' -prune -exec rm -rf {} + -o ! -type d \
+        ! -name stdout ! -name stderr ! -name 'std*.file' ! -name 'scheduler.*.out' -exec rm -f {} + &&
+        rm -rf image-* delivered-* deleted && printf '%s\n' "$4" >deleted && return $jf_status
+}
+
+# jf_unlink FILE: removes a file, even from a folder that the job has made read-only.
+jf_unlink() {
+    if [ -w "${1%/*}" ]; then rm -f "$1"; else chmod u+w "${1%/*}" && rm -f "$1" && chmod u-w "${1%/*}"; fi
+}
+
+# jf_empty_trash ROOT: works in the background, since a large folder can take longer than a session may.
+jf_empty_trash() {
+    (
+        trap '' HUP
+        # Only folders need the right, and a file may be a hard link to one that is not the job's.
+        find "$1/trash" -type d ! -perm -700 -exec chmod u+rwx {} \;
+        rm -rf "$1"/trash/*
+    ) </dev/null >/dev/null 2>&1 &
+}

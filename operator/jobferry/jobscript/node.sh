@@ -1,0 +1,49 @@
+# A task's scratch folder, and the cache that it shares with its job's other tasks on the node.
+
+jf_node=${JOBFERRY_NODE_DIR:-/tmp}/jobferry-$(id -u)-$(uname -n)
+jf_shared=$jf_node/${jf_tombstone##*/}
+# A process id means something only in one boot and one namespace.
+read -r jf_boot </proc/sys/kernel/random/boot_id
+jf_space=$(readlink /proc/self/ns/pid)
+
+# Only folders need the right, and a file may be a hard link to one that is not the job's.
+jf_remove() { rm -rf "$@" || { find "$@" -type d ! -perm -700 -exec chmod u+rwx {} \; ; rm -rf "$@"; }; }
+
+# Only the last to leave can remove `tasks`, and nobody can join once it has gone.
+jf_leave() {
+    read -r jf_left <"$1"
+    case $jf_left in /*/jobferry.??????) jf_remove "$jf_left" ;; esac
+    rm -f "$1"
+    rmdir "${1%/*}" && mv "${1%/tasks/*}" "$jf_node/.gone.$$"
+    jf_remove "$jf_node"/.gone.*
+} 2>/dev/null
+
+jf_sweep() {
+    for jf_other in "$jf_node"/*/tasks/*; do
+        [ -f "$jf_other" ] || continue
+        case ${jf_other##*/} in
+        "$jf_boot $jf_space "*) kill -0 "${jf_other##* }" || jf_leave "$jf_other" ;;
+        "$jf_boot "*) ;;
+        *) jf_leave "$jf_other" ;;
+        esac
+    done
+} 2>/dev/null
+
+jf_join() {
+    JOBFERRY_SCRATCH=$(mktemp -d "${TMPDIR:-/tmp}/jobferry.XXXXXX" || mktemp -d /tmp/jobferry.XXXXXX)
+    JOBFERRY_NODE_CACHE=$JOBFERRY_SCRATCH jf_member="$jf_shared/tasks/$jf_boot $jf_space $$"
+    export JOBFERRY_SCRATCH JOBFERRY_NODE_CACHE
+    mkdir -m 700 "$jf_node"
+    [ -O "$jf_node" ] && [ ! -h "$jf_node" ] || { jf_member=''; return; }
+    for jf_try in 1 2 3 4 5; do
+        # By the last try, whoever was making or removing the folder has been killed.
+        if mkdir "$jf_shared" || [ $jf_try = 5 ]; then mkdir -p "$jf_shared/cache" "$jf_shared/tasks"; fi
+        if printf '%s\n' "$JOBFERRY_SCRATCH" >"$jf_member"; then
+            JOBFERRY_NODE_CACHE=$jf_shared/cache
+            jf_sweep
+            return
+        fi
+        sleep 1
+    done
+    jf_member=''
+} 2>/dev/null

@@ -1,0 +1,199 @@
+"""The operator's side of the protocol on a site's shared folder: submit once, seal, read, clean up."""
+
+import asyncio
+import re
+from collections.abc import Mapping, Sequence
+from shlex import join, quote
+
+from jobferry import clock
+from jobferry.api.token import Token
+from jobferry.errors import BackendError, NotReadyReason
+from jobferry.jobscript import records
+from jobferry.jobscript.job_files import MASKS, shell_path
+from jobferry.jobscript.layout import AttemptFolder, JobFolder, hints_folder
+from jobferry.jobscript.records import FileHint, Traces
+from jobferry.jobscript.submission import Submission, outcome, preparation
+from jobferry.lifecycle.evidence import SubmitError
+from jobferry.transport.shell import Reply, Shell
+from jobferry.transport.shell_source import fill, load
+
+# A slow submit command must not make a session outlast its timeout, or keep the ids waiting.
+SUBMITTING_SECONDS = 10
+
+_LOOKS_PER_SESSION = 60
+# Room for some 30,000 hints. A poll finds what the others told.
+_HINT_BYTES = 2**20
+# A folder shows at most 32 KiB, so whatever jobs write, a reply stays far below its limit.
+_FOLDERS_PER_READ = 500
+# Where sessions are scarce, each look takes one, and the operator does the waiting.
+_PAUSE_BETWEEN_SESSIONS = 0.8
+_TAIL_BYTES = 16384
+_MASK_BYTES = 2**20
+_WHOLE_RECEIPT = re.compile(r"\0(\w{1,14})\n([^\0]*)\nexit (\d{1,3})\n(?=\0|$)", re.ASCII)
+
+
+def _functions(*names: str) -> str:
+    """Join shell files into a prelude, which defines what the steps of a session call."""
+    return "\n".join(load(__package__, f"{name}.sh") for name in names)
+
+
+_OPENING = _functions("login/open")
+_SUBMITTING = _functions("refresh", "login/caution", "on_login", "login/submit")
+_READING = fill(_functions("refresh", "login/caution", "login/traces"), seal=records.SEAL, bare=records.BARE)
+_RECEIPTS = _functions("login/caution", "login/receipts")
+_HINTS = _functions("login/hints")
+_REMOVING = _functions("login/remove")
+_IN_ATTEMPT = _functions("login/caution", "login/attempt")
+_STAGING = _functions("login/caution", "login/attempt", "on_login")
+_APPENDING = _functions("login/append")
+
+
+class Site:
+    """Works on a backend's shared folder. Each method calls the shell functions in login/."""
+
+    def __init__(self, shell: Shell, work_root: str, backend_uid: str) -> None:
+        self._shell = shell
+        self._work_root = work_root
+        self._backend_uid = backend_uid
+        self.root: str | None = None
+        """The absolute workRoot, once the site has been opened."""
+
+    @property
+    def hints(self) -> str:
+        assert self.root
+        return hints_folder(self.root, self._backend_uid)
+
+    async def open(self) -> BackendError | None:
+        """Make the folders and sweep what is over a day old. Returns the error if they cannot be written."""
+        step = f"jf_open {shell_path(self._work_root)} {quote(self._backend_uid)}"
+        reply = (await self._shell.run({"open": step}, prelude=_OPENING))["open"]
+        message = f"workRoot {self._work_root} must take files and hard links: {reply.words}"
+        problem = BackendError(
+            NotReadyReason.WORK_ROOT_UNUSABLE, re.sub(r"(check|link)\.\d+", "a file", message)
+        )
+        if not reply.out.startswith("/"):
+            raise problem
+        self.root = reply.out.removesuffix("\n")
+        return problem if reply.status else None
+
+    async def submit(
+        self, submissions: Sequence[Submission], prelude: str
+    ) -> dict[Token, Reply | SubmitError]:
+        """Submit each once, and return the submit command's reply by token, now or from its receipt.
+
+        A failure ends the session, since a scheduler that is failing makes each further call wait.
+        """
+        begin = join(["jf_begin", f"{self.root}/spent", self.hints])
+        timer = f"jf_start_timer {SUBMITTING_SECONDS}"
+        replies = await self._shell.run(
+            {one.folder.token: one.step(first=one is submissions[0]) for one in submissions},
+            login=True,
+            prelude="\n".join([prelude, _SUBMITTING, begin, preparation(submissions), timer]),
+            keep_going=False,
+        )
+        return {Token(token): found for token, reply in replies.items() if (found := outcome(reply))}
+
+    async def forget(self, submissions: Sequence[Submission]) -> None:
+        """Free the numbers of submissions that the scheduler has clearly not taken."""
+        markers = [f"{item.folder.path}/{item.marker}" for item in submissions]
+        await self._shell.run({marker: f"rm -rf {quote(marker)}" for marker in markers})
+
+    async def read(self, folders: Sequence[AttemptFolder], *, seal: bool = False) -> dict[str, Traces]:
+        """Read what each folder shows, by token. With `seal`, first take each claim that is free."""
+        if not folders:
+            return {}
+        if len(folders) > _FOLDERS_PER_READ:
+            found: dict[str, Traces] = {}
+            for start in range(0, len(folders), _FOLDERS_PER_READ):
+                found |= await self.read(folders[start : start + _FOLDERS_PER_READ], seal=seal)
+            return found
+        function = "jf_seal" if seal else "jf_read"
+        steps: dict[str, str] = {
+            folder.token: f"[ ! -h {quote(folder.job.path)} ] || jf_corrupt\n{function} {quote(folder.path)}"
+            for folder in folders
+        }
+        steps["clock"] = f"cd {quote(f'{self.root}/jobs')} && date +%s"
+        replies = await self._shell.run(steps, prelude=_READING)
+        date = replies.pop("clock")
+        # A file system that is away must not pass for folders that hold nothing.
+        if date.status != 0:
+            raise BackendError(NotReadyReason.WORK_ROOT_UNUSABLE, f"Cannot read workRoot: {date.words}")
+        offset = clock.timestamp() - int(date.out) if date.out.strip().isdecimal() else 0
+        # Less than this is the reply's own delay.
+        offset = offset if abs(offset) > 3 else 0
+        return {token: records.parse_folder(reply.out, offset) for token, reply in replies.items()}
+
+    async def receipts(self, folders: Sequence[AttemptFolder]) -> list[tuple[Token, Reply]]:
+        """Read the whole receipts in these folders and in those of their batches, each with its token."""
+        patterns = {
+            one.token.batch: f"{quote(one.path.rpartition('/')[0])}/*"
+            if one.token.is_task
+            else quote(one.path)
+            for one in folders
+        }
+        replies = await self._shell.run(
+            {batch: f"jf_receipts {pattern}/submission.*/receipt" for batch, pattern in patterns.items()},
+            prelude=_RECEIPTS,
+        )
+        return [
+            (batch if name == batch else batch.task(int(name)), Reply(int(status), said))
+            for batch in patterns
+            for name, said, status in _WHOLE_RECEIPT.findall(replies[batch].out)
+            if name == batch or name.isdecimal()
+        ]
+
+    async def await_hints(self) -> list[FileHint]:
+        """Wait a while for jobs to start or end. It costs the scheduler nothing."""
+        looks = _LOOKS_PER_SESSION
+        if not await self._shell.transport.can_idle():
+            looks = 1
+            await asyncio.sleep(_PAUSE_BETWEEN_SESSIONS)
+        step = f"jf_await_hints {quote(self.hints)} {looks} {_HINT_BYTES}"
+        names = (await self._shell.run({"hints": step}, prelude=_HINTS))["hints"].out
+        return records.parse_hints(names.rpartition("\n")[0])
+
+    async def remove(self, folders: Sequence[JobFolder]) -> dict[str, str]:
+        """Remove jobs' folders, and say by path why any of them stays."""
+        steps = {one.path: join(["jf_discard", one.root, one.tombstone, one.path]) for one in folders}
+        steps |= {one.root: join(["jf_empty_trash", one.root]) for one in folders}
+        replies = await self._shell.run(steps, prelude=_REMOVING)
+        return {path: reply.words for path, reply in replies.items() if reply.status != 0}
+
+    async def keep(self, notes: Mapping[JobFolder, str]) -> dict[str, str]:
+        """Remove jobs' Secrets and bookkeeping, leave a note in each folder, and say by path what failed."""
+        steps = {
+            one.path: join(["jf_keep", one.root, one.tombstone, one.path, note])
+            for one, note in notes.items()
+        }
+        replies = await self._shell.run(steps, prelude=_REMOVING)
+        return {path: reply.words for path, reply in replies.items() if reply.status != 0}
+
+    async def stage_outputs(self, folders: Sequence[AttemptFolder]) -> None:
+        """Have the login node deliver these attempts' outputs, unless it is doing so already."""
+        steps: dict[str, str] = {
+            folder.token: f"jf_hint={quote(f'{self.hints}/{folder.token}.end.login')}\n"
+            f"{_entering(folder)}"
+            f'jf_on_login outputs "$jf_files" "{folder.token.position_text}"'
+            for folder in folders
+        }
+        await self._shell.run(steps, login=True, prelude=_STAGING)
+
+    async def log_tail(self, folder: AttemptFolder) -> tuple[list[str], list[str]]:
+        """Read the ends of an attempt's streams, and the values that it was given to keep secret."""
+        enter = _entering(folder)
+        steps = {name: f"{enter}jf_tail {name} {_TAIL_BYTES}" for name in ("stdout", "stderr")}
+        steps["masks"] = (
+            enter + join(["jf_masks", MASKS, folder.job.path, str(_MASK_BYTES)]) + f" | head -c {_MASK_BYTES}"
+        )
+        *tails, masks = (reply.out for reply in (await self._shell.run(steps, prelude=_IN_ATTEMPT)).values())
+        return tails, masks.split("\n")
+
+    async def append(self, texts: Mapping[str, str]) -> None:
+        """Add to files, by path, as long as their folders exist."""
+        steps = {path: join(["jf_append", path, text]) for path, text in texts.items()}
+        await self._shell.run(steps, prelude=_APPENDING)
+
+
+def _entering(folder: AttemptFolder) -> str:
+    """Builds the line that enters an attempt's folder, and sets jf_files to that of its submission."""
+    return join(["jf_enter_attempt", folder.job.path, folder.path, folder.token.position_text]) + "\n"

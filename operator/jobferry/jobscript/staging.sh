@@ -1,0 +1,147 @@
+# Moves a task's inputs, and holds what outputs.sh shares. The task's own lines follow, and end by calling
+# jf_stage. The report goes through a pipe on descriptor 7, so that a full disk cannot swallow an error.
+
+jf_pauses=${JOBFERRY_RETRY_PAUSES:-2 10 45}
+
+jf_problem() {
+    printf 'error %s\n' "$(printf %s "$1" | tr '\r\n' '  ' | cut -c 1-400)" >&7
+    return 1
+}
+# A URL can hold a password or a signature.
+jf_shown() {
+    case $1 in http*) printf %s "${1%%[?#]*}" | sed 's,^\([a-z]*://\)[^/]*@,\1,' ;; *) printf %s "$1" ;; esac
+}
+jf_store() { case $1 in s3:*) echo s3 ;; swift:*) echo swift ;; *) echo http ;; esac; }
+
+# Whether the deepest part of a path that exists is really in the working folder.
+jf_inside() {
+    jf_part_of=./$1
+    case /$1/ in //* | */../*) jf_part_of=/ ;; esac
+    until [ -e "$jf_part_of" ] || [ -h "$jf_part_of" ]; do jf_part_of=${jf_part_of%/*}; done
+    [ "$jf_part_of" != / ] && case $(readlink -f "$jf_part_of")/ in "${jf_root%/}"/*) return 0 ;; esac
+    jf_problem "$1 is refused, since it leaves the working folder"
+}
+# jf_revisit PATH...: makes what another machine has written at each path visible here.
+jf_revisit() {
+    for jf_ahead; do
+        jf_way=. jf_ahead=./$jf_ahead/
+        while [ "$jf_ahead" ]; do
+            jf_way=$jf_way/${jf_ahead%%/*} jf_ahead=${jf_ahead#*/}
+            jf_refresh "$jf_way"
+        done
+    done
+    return 0
+}
+jf_has_digest() { [ -f "$1" ] && [ "$(jf_sha256 <"$1")" = "$2" ]; }
+
+# jf_place PATH MODE SHA256 ORIGIN COMMAND...: the command fills $jf_into, which then takes the path.
+jf_place() {
+    jf_target=./$1 jf_mode=$2 jf_expected=$3 jf_origin=$4
+    case /$1/ in //* | */../*) jf_inside "$1" ;; *) jf_parent=${jf_target%/*} && jf_inside "${jf_parent#./}" ;; esac || return
+    shift 4
+    [ "$jf_expected" ] && [ ! -h "$jf_target" ] && jf_has_digest "$jf_target" "$jf_expected" && return
+    jf_into=$jf_parent/.${jf_tmp##*/} jf_why='cannot write there'
+    if ! { mkdir -p "$jf_parent" && (umask 077 && true >"$jf_into") && "$@"; }; then
+        jf_why="cannot fetch $jf_origin to ${jf_target#./}: $jf_why"
+    elif [ "$jf_expected" ] && ! jf_has_digest "$jf_into" "$jf_expected"; then
+        jf_why="$jf_origin has sha256 $(jf_sha256 <"$jf_into"), and not $jf_expected"
+    elif [ -d "$jf_target" ] && [ ! -h "$jf_target" ]; then
+        jf_why="cannot fetch $jf_origin to ${jf_target#./}, which is a folder"
+    elif chmod "${jf_mode:-$jf_usual_mode}" "$jf_into" && { [ ! -h "$jf_target" ] || rm -f "$jf_target"; } &&
+        mv -f "$jf_into" "$jf_target"; then
+        jf_into=''
+        return 0
+    fi
+    rm -f "$jf_into"
+    jf_into=''
+    jf_problem "$jf_why"
+}
+jf_fill() { cat "$1" >"$jf_into"; }
+jf_copy() { jf_place "$1" "$2" "$3" "$4" jf_fill "$5"; }
+# A link beside the Secret's own file says where its copy is, so that the copy can go when the job is deleted.
+jf_copy_secret() {
+    [ -z "$jf_files" ] || ln -sfn "$jf_root/$1" "$5.placed$jf_position" || jf_problem "cannot write in $jf_files" || return
+    jf_copy "$@"
+}
+
+# jf_fetch PATH MODE SHA256 URL KEYS
+jf_fetch() {
+    jf_keys=$5 jf_kind=$(jf_store "$4")
+    case $jf_kind.$4 in s3.*/ | swift.*/) ;; *) jf_place "$1" "$2" "$3" "$(jf_shown "$4")" "jf_${jf_kind}_get" "$4"; return ;; esac
+    jf_why="cannot write in $jf_tmp"
+    "jf_${jf_kind}_list" "$4" >"$jf_tmp/names" || jf_problem "cannot list $4: $jf_why" || return
+    [ -s "$jf_tmp/names" ] || jf_problem "there is nothing under $4" || return
+    while IFS= read -r jf_listed <&5; do
+        jf_listed=$(jf_decode "$jf_listed")
+        jf_listed=${jf_listed#"${4#*://*/}"}
+        case $jf_listed in '' | */) continue ;; esac
+        jf_place "${1%/}/$jf_listed" "$2" '' "$4$jf_listed" "jf_${jf_kind}_get" "$4$jf_listed" || return
+    done 5<"$jf_tmp/names"
+}
+
+# jf_link PATH FOLDER
+jf_link() {
+    jf_target=./${1%/}
+    jf_parent=${jf_target%/*}
+    case /$1/ in //* | */../*) jf_inside "$1" ;; *) jf_inside "${jf_parent#./}" ;; esac || return
+    [ -d "$2" ] || jf_problem "the folder $2 of the job that $1 comes from is gone" || return
+    [ ! -h "$jf_target" ] || [ "$(readlink "$jf_target")" = "$2" ] || rm -f "$jf_target"
+    # Tasks that share a working folder all make the same link.
+    [ -e "$jf_target" ] || { mkdir -p "$jf_parent" && ln -sn "$2" "$jf_target" 2>/dev/null; }
+    [ "$(readlink "$jf_target")" = "$2" ] || jf_problem "cannot link $1 to $2, since something else is there"
+}
+
+# jf_pull PROGRAM SOURCE FILE: one task pulls, and keeps its lock fresh while the others wait.
+jf_pull() {
+    until [ -f "$3" ] || mkdir "$3.lock" 2>/dev/null; do
+        [ -w "${3%/*}" ] || jf_problem "cannot write $3" || return
+        [ -z "$(find "$3.lock" -prune -mmin +2 2>/dev/null)" ] || rmdir "$3.lock" 2>/dev/null
+        sleep 1
+    done
+    [ ! -f "$3" ] || return 0
+    (while sleep 20 && kill -0 $$; do touch -c "$3.lock"; done) >/dev/null 2>&1 7>&- &
+    jf_heart=$!
+    # Where it has just failed, the rest of an array does not ask the registry again.
+    if [ -z "$(find "$3.failed" -mmin -1 2>/dev/null)" ]; then
+        for jf_pause in ${jf_pauses%% *} ''; do
+            APPTAINER_CACHEDIR=${APPTAINER_CACHEDIR:-$3.cache} SINGULARITY_CACHEDIR=${SINGULARITY_CACHEDIR:-$3.cache} \
+                "$1" --silent pull --force "$3.new" "$2" 2>"$jf_tmp/errors" 7>&- &&
+                mv -f "$3.new" "$3" && break
+            [ -z "$jf_pause" ] || sleep "$jf_pause"
+        done
+        [ -f "$3" ] || tail -n 1 "$jf_tmp/errors" >"$3.failed"
+        rm -rf "$3.cache" "$3.new"
+    fi
+    kill $jf_heart
+    rmdir "$3.lock"
+    [ -f "$3" ] || jf_problem "cannot pull the image $2: $(cat "$3.failed")"
+}
+
+# A job may have filled TMPDIR, where a folder can still be made but takes no text.
+jf_make_tmp() {
+    for jf_tmp in "${TMPDIR:-/tmp}" /tmp ${jf_files:+"$jf_files"}; do
+        jf_tmp=$(mktemp -d "$jf_tmp/jobferry.XXXXXX") || continue
+        printf %65536s '' >"$jf_tmp/room" && rm "$jf_tmp/room" && return
+        rm -rf "$jf_tmp"
+    done 2>/dev/null
+    jf_problem "there is no room for temporary files in ${TMPDIR:-/tmp}"
+}
+
+# jf_stage FUNCTION: prints its report, with no more than the first error. Only a function that returns 0
+# has succeeded.
+jf_stage() {
+    (
+        jf_make_tmp || exit
+        trap 'rm -rf "$jf_tmp" ${jf_into:+"$jf_into"}' EXIT
+        CDPATH='' cd -- "$jf_work" 2>/dev/null || jf_problem "cannot enter the working folder $jf_work" || exit
+        jf_root=$(pwd -P)
+        "$1" && echo whole >&7
+    ) 7>&1 >&2 | awk '
+        $0 == "whole" { whole = 1; next }
+        $1 != "error" || !errors++
+        END {
+            if (!whole && !errors++) print "error the script that moves the files broke off"
+            print "staged"
+            exit (errors > 0)
+        }'
+}

@@ -1,0 +1,49 @@
+"""The files that a job's streams go to, as words for a shell."""
+
+import re
+from shlex import quote
+
+from jobferry.plan.capabilities import Capabilities
+from jobferry.plan.model import Plan
+
+_STREAMS = ("stdin", "stdout", "stderr")
+
+
+def shell_words(plan: Plan, capabilities: Capabilities) -> dict[str, str]:
+    """Return the file of each redirected stream, as a shell word.
+
+    Only a path from a scheduler's option has placeholders. One from the spec is plain text.
+    """
+    native = plan.taken_over
+    words = {name: _expanded(native[name], capabilities) for name in _STREAMS if native.get(name)}
+    if "stdout" in words and (capabilities.joins_streams and "stderr" not in words):
+        words["stderr"] = words["stdout"]
+    # Grid Engine says y or n, and PBS names the stream that takes both.
+    first = {"y": "stdout", "o": "stdout", "e": "stderr"}.get(native.get("join", "")[:1].lower())
+    if first in words:
+        words |= dict.fromkeys(("stdout", "stderr"), words[first])
+    return words | {name: _word(path) for name in _STREAMS if (path := getattr(plan.job.spec, name))}
+
+
+def replaced(plan: Plan, capabilities: Capabilities) -> set[str]:
+    """Return the streams whose files each attempt begins anew. One that an array's tasks share is kept."""
+
+    def is_shared(word: str) -> bool:
+        own_folder = not (plan.working_dir or word.lstrip("'").startswith(("/", "../", '"$HOME"')))
+        return bool(plan.job.spec.array) and not (own_folder or re.search("TASK_ID|INDEX|ARRAYID", word))
+
+    words = {} if plan.appends else shell_words(plan, capabilities)
+    return {name for name, word in words.items() if name != "stdin" and not is_shared(word)}
+
+
+def _word(path: str) -> str:
+    return '"$HOME"/' + quote(path[2:]) if path.startswith("~/") else quote(path)
+
+
+def _expanded(path: str, capabilities: Capabilities) -> str:
+    known = sorted(capabilities.placeholders, key=len, reverse=True)
+    first, *rest = re.split(f"({'|'.join(map(re.escape, known))})", path) if known else [path]
+    parts = (
+        f'"{capabilities.placeholders[part]}"' if n % 2 == 0 else quote(part) for n, part in enumerate(rest)
+    )
+    return _word(first) + "".join(parts)

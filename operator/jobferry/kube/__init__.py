@@ -1,0 +1,1 @@
+"""What any Kubernetes controller needs: a client, caches, an informer, work queues, leader election."""

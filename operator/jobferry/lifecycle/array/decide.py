@@ -1,0 +1,172 @@
+"""The lifecycle of an array: count what has ended, and record further batches while there is room."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime
+
+from jobferry.api import indexes
+from jobferry.api.campaign import Array
+from jobferry.api.job import BatchJob
+from jobferry.api.status import JobStatus, Reason
+from jobferry.api.tasks import ArrayState, Failure
+from jobferry.api.token import Token
+from jobferry.lifecycle import desired_state, edits, keeping, overflow
+from jobferry.lifecycle.array import refill, summary, tally
+from jobferry.lifecycle.array.batches import Task, follow_batch
+from jobferry.lifecycle.decision import Action, BackendView, Decision
+from jobferry.lifecycle.desired_state import DesiredState
+from jobferry.lifecycle.evidence import Evidence, Refused, Retryable
+from jobferry.lifecycle.outcome import UNKNOWN_EXIT_CODE, Outcome
+from jobferry.lifecycle.transitions import finished, waiting
+
+_DRAINING = Retryable(Reason.SUBMITTING, "The spec has changed, so the rest waits for the running tasks")
+
+
+def advance(
+    job: BatchJob,
+    backend: BackendView | Retryable,
+    evidence: Mapping[Token, Evidence],
+    upstream: Refused | Retryable | None,
+    now: datetime,
+    token: Token,
+) -> Decision:
+    """Work out an array's next status and its tasks' actions, and set the array up if it is new."""
+    status, state = job.status, job.status.array
+    if isinstance(backend, BackendView):
+        status = status.but(backend=backend.placement.name)
+    if state is None or not (state.cursor or state.batches):
+        obstacle = desired_state.obstacle(job, backend, upstream)
+        if isinstance(obstacle, Refused):
+            return Decision(finished(status, Outcome(obstacle.reason, obstacle.message), now))
+        if obstacle:
+            return Decision(waiting(status, obstacle))
+    if state is None:
+        assert isinstance(backend, BackendView)
+        if not backend.room:
+            return Decision(waiting(status, desired_state.no_room(backend)), wants=1)
+        everything = indexes.below(backend.task_count)
+        state = ArrayState(
+            total=backend.task_count, rows=backend.rows, placement=backend.placement, remaining=everything
+        )
+    return _advance(job.but(status=status), state, backend, evidence, now, token)
+
+
+def _advance(
+    job: BatchJob,
+    state: ArrayState,
+    backend: BackendView | Retryable,
+    evidence: Mapping[Token, Evidence],
+    now: datetime,
+    token: Token,
+) -> Decision:
+    """Follow the live tasks, count those that have ended, and then finish the array or add batches."""
+    spec, desired = job.spec, DesiredState.of(job)
+    if edits.request_changed(spec, job.status):
+        outdated = [batch.but(outdated=True) for batch in state.batches]
+        state = state.but(batches=outdated, cursor=0, cohorts=[], failure=None, halted=None)
+    if not edits.leaves_simulation(spec, job.status):
+        job = job.but(status=edits.with_settings(spec, job.status))
+    hold = desired_state.obstacle(job, backend, None)
+    if isinstance(hold, Refused) and (hold is desired_state.CANCELLED or not state.halted):
+        state = state.but(
+            halted=Failure(reason=hold.reason, message=hold.message, exit_code=UNKNOWN_EXIT_CODE)
+        )
+    too_many_failed = _too_many_failed(job, state)
+    desired = replace(desired, withdraw=desired.withdraw or too_many_failed)
+
+    state, tasks = _follow(state, backend, evidence, desired, now)
+    state, failures = tally.count(state, [task for task in tasks if task.over], spec.retry, now)
+    status = tally.with_history(job.status, failures)
+    if not state.remaining:
+        status = keeping.with_delivery(status, whole=True)
+    elif any(_leaves_outputs(job, task) for task in tasks):
+        status = keeping.with_delivery(status, whole=False)
+    live = [task for task in tasks if not task.over]
+    new_work = edits.work_changed(spec, status)
+    ending = bool(state.halted or job.metadata.deletion_timestamp) or _too_many_failed(job, state)
+
+    if not state.batches and new_work and not (spec.cancel or job.metadata.deletion_timestamp):
+        again = Retryable(Reason.SUBMITTING, "The spec has changed, so a new run follows")
+        return Decision(waiting(edits.start_over(spec, status.but(array=state)), again), failures=failures)
+    if not state.batches and (ending or not (state.untried or state.cohorts)):
+        return Decision(summary.final(status, state, now), failures=failures)
+
+    fill = refill.Refill(state)
+    if not isinstance(hold, Retryable) and not ending and isinstance(backend, BackendView):
+        if new_work or backend.superseded:
+            hold = _DRAINING
+        elif overflow.is_leaving(job.status):
+            hold = overflow.moves_on(backend.placement.name)
+        else:
+            status, state = _placed(status, state, backend)
+            room = backend.room + sum(task.over for task in tasks)
+            fill = refill.refill(state, spec, replace(backend, room=room), now, token)
+            hold = fill.hold
+    actions: dict[Token, Action] = {task.attempt.token: task.step.action for task in live if task.step.action}
+    for batch in fill.state.batches[len(state.batches) :]:
+        actions |= {attempt.token: Action.SUBMIT for attempt in batch.attempts(state.placement).values()}
+    wakes = [*(task.step.wake for task in live), *(cohort.due for cohort in fill.state.cohorts)]
+    return Decision(
+        summary.interim(status, fill.state, live, hold if isinstance(hold, Retryable) else None, now),
+        task_actions=actions,
+        failures=failures,
+        wake=min((wake for wake in wakes if wake and wake > now), default=None),
+        wants=fill.wants,
+    )
+
+
+def _leaves_outputs(job: BatchJob, task: Task) -> bool:
+    outcome = task.step.outcome
+    return bool(
+        outcome and keeping.leaves_outputs(job.spec, task.step.status.but(reason=outcome.reason), task.seen)
+    )
+
+
+def _too_many_failed(job: BatchJob, state: ArrayState) -> bool:
+    most = (job.spec.array or Array()).max_failed
+    return most is not None and state.failed.bit_count() > most
+
+
+def _follow(
+    state: ArrayState,
+    backend: BackendView | Retryable,
+    evidence: Mapping[Token, Evidence],
+    desired: DesiredState,
+    now: datetime,
+) -> tuple[ArrayState, list[Task]]:
+    """Bring the tasks of every batch one step further, and drop the batches that have no live task left."""
+    if isinstance(backend, Retryable):
+        return state, []
+    followed = [
+        follow_batch(batch, state.placement, backend, evidence, desired, now) for batch in state.batches
+    ]
+    tasks = [task for _, own in followed for task in own]
+    # A task that has been found at the backend's new address shows that it is the same site.
+    places = (task.attempt.placement for task in tasks if task.attempt.placement.site != state.placement.site)
+    batches = [batch for batch, _ in followed if batch.live]
+    return state.but(batches=batches, placement=next(places, state.placement)), tasks
+
+
+def _placed(status: JobStatus, state: ArrayState, backend: BackendView) -> tuple[JobStatus, ArrayState]:
+    """Move an array that has nothing in a scheduler to the backend that its spec now leads to.
+
+    A folder that it leaves behind is noted for later removal.
+    """
+    if state.batches:
+        return status, state
+    left = [place for place in status.folders if place.where != backend.placement.where]
+    tasks = (status.tasks or summary.counts(state, None)).but(record=backend.record)
+    scattered = state.remaining.bit_count() < state.total and _is_new_place(status, state, backend)
+    status = status.but(secrets_version=status.secrets_version or backend.secrets_version)
+    return (
+        status.but(leftovers=left or None, work_dir=backend.work_dir, tasks=tasks),
+        state.but(placement=backend.placement, scattered=state.scattered or scattered or None),
+    )
+
+
+def _is_new_place(status: JobStatus, state: ArrayState, backend: BackendView) -> bool:
+    """True if the tasks to come get another working folder than those before them."""
+    place = backend.placement
+    if place.folder and (backend.work_dir or "").startswith(f"{place.folder}/"):
+        return place.folder not in {old.folder for old in status.folders if old.site == place.site}
+    return place.site != state.placement.site

@@ -1,0 +1,94 @@
+"""Chooses the tasks of an array that are submitted next, and records them as batches."""
+
+import base64
+import hashlib
+import math
+from dataclasses import dataclass
+from datetime import datetime
+
+from jobferry.api import indexes
+from jobferry.api.job import JobSpec
+from jobferry.api.status import Reason
+from jobferry.api.tasks import ArrayState, Batch, Cohort
+from jobferry.api.token import Token
+from jobferry.lifecycle import desired_state, retries
+from jobferry.lifecycle.decision import BackendView
+from jobferry.lifecycle.evidence import Retryable
+
+LARGEST_BATCH = 1000
+# These bound the size of the status. So does waiting until a tenth of the places are free.
+MOST_BATCHES = 64
+_MOST_WAITING = 2000
+_SMALLEST_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Refill:
+    """Holds an array's state with any new batches, and says what keeps further tasks waiting."""
+
+    state: ArrayState
+    wants: int = 0
+    """How many tasks wait for room on the backend."""
+    hold: Retryable | None = None
+    """Why no task was added, if the status should say so."""
+
+
+def refill(state: ArrayState, spec: JobSpec, backend: BackendView, now: datetime, token: Token) -> Refill:
+    """Add batches of waiting tasks, as far as the array's parallelism and the backend's room allow.
+
+    Tasks that are tried again go before those that have had no turn.
+    """
+    window = min((spec.array and spec.array.parallelism) or backend.max_jobs, backend.max_jobs)
+    ready = _merged([cohort for cohort in state.cohorts if cohort.due is None or cohort.due <= now])
+    pausing = [cohort for cohort in state.cohorts if cohort.due and cohort.due > now]
+    untried = state.untried if state.waiting.bit_count() < _MOST_WAITING else 0
+    candidates = sum(cohort.indexes.bit_count() for cohort in ready) + untried.bit_count()
+    if not candidates:
+        pause = Retryable(Reason.RETRY_BACKOFF, "Tasks pause before their next attempt")
+        return Refill(state, hold=pause if pausing else None)
+    worthwhile = min(candidates, math.ceil(window * _SMALLEST_SHARE))
+    wanted = min(candidates, window - state.live_count)
+    if wanted < worthwhile or len(state.batches) >= MOST_BATCHES:
+        return Refill(state)
+    # With nothing in the scheduler, an array takes what it can get.
+    if backend.room < (worthwhile if state.batches else 1):
+        return Refill(state, wanted, desired_state.no_room(backend))
+
+    batches, left, cursor, rest = [*state.batches], min(wanted, backend.room), state.cursor, []
+    for cohort in [*ready, Cohort(indexes=untried)]:
+        waiting = cohort.indexes
+        while waiting and left and len(batches) < MOST_BATCHES:
+            chosen = indexes.lowest(waiting, min(left, LARGEST_BATCH))
+            batch = Batch(
+                token=Token(_derived(token, len(batches))),
+                indexes=chosen,
+                live=indexes.below(chosen.bit_count()),
+                retries=cohort.retries or None,
+                submit_time=now,
+                time_limit=retries.time_limit(spec.retry, cohort.retries, backend),
+                memory=retries.memory(spec.retry, cohort.retries, backend),
+            )
+            batches.append(batch)
+            waiting, left, cursor = (
+                waiting & ~chosen,
+                left - chosen.bit_count(),
+                max(cursor, chosen.bit_length()),
+            )
+        rest.append(cohort.but(indexes=waiting))
+    cohorts = [*pausing, *(cohort for cohort in rest[:-1] if cohort.indexes)]
+    return Refill(state.but(batches=batches, cohorts=cohorts, cursor=cursor), max(0, wanted - backend.room))
+
+
+def _merged(cohorts: list[Cohort]) -> list[Cohort]:
+    """Merge the cohorts that have the same retry counts, so that their tasks can share a batch."""
+    kinds: dict[tuple[int, ...], int] = {}
+    for cohort in cohorts:
+        kinds[tuple(cohort.retries)] = kinds.get(tuple(cohort.retries), 0) | cohort.indexes
+    return [Cohort(indexes=members, retries=list(counts)) for counts, members in kinds.items()]
+
+
+def _derived(token: Token, number: int) -> str:
+    """Derive a batch's token from the reconcile's one new token and the batch's number."""
+    return (
+        "jf" + base64.b32encode(hashlib.sha256(f"{token} {number}".encode()).digest()).decode().lower()[:12]
+    )

@@ -1,0 +1,136 @@
+"""A scheduler's own options, and the vocabulary for saying what each means to jobferry."""
+
+import re
+import shlex
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from jobferry.errors import Refusal
+
+_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+
+
+class Count(Enum):
+    """What the number in a native option counts."""
+
+    CPUS_PER_TASK = auto()
+    TASKS_PER_NODE = auto()
+    TASKS = auto()
+    NODES = auto()
+
+
+@dataclass(frozen=True)
+class OptionSpec:
+    """Says what one of a scheduler's options means to jobferry."""
+
+    fields: tuple[str, ...] = ()
+    """The spec fields that set the same thing."""
+    forbidden: str | None = None
+    """Why it would break a promise, and what to use."""
+    names_job: bool = False
+    reruns: bool = False
+    """It lets the scheduler start the job again."""
+    counts: Count | None = None
+    """What its value is the number of."""
+    amount: Callable[[str], float | None] | None = None
+    """Reads its value as MiB or as seconds."""
+    per_cpu: bool = False
+    taken_over: bool = False
+    """jobferry does what it asks, and the scheduler never sees it."""
+    makes_array: bool = False
+
+
+def sets(*fields: str, counts: Count | None = None) -> OptionSpec:
+    """Describe an option that sets the same as these spec fields, so that the two cannot both apply."""
+    return OptionSpec(fields=fields, counts=counts)
+
+
+def memory(unit: str, *, per_cpu: bool = False) -> OptionSpec:
+    """Describe an option that sets the memory.
+
+    `unit` is that of a bare number: B, K, M or G, or empty where it depends on the site.
+    """
+
+    def mebibytes(value: str) -> float | None:
+        size = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]{1,9})?) ?([KMGT]?)(B?)", value.strip().upper())
+        scale = size and (size[2] or size[3] or unit)
+        return float(size[1]) * 1024.0 ** ("BKMGT".index(scale) - 2) if size and scale else None
+
+    return OptionSpec(fields=("resources.memory",), amount=mebibytes, per_cpu=per_cpu)
+
+
+def duration(*forms: str) -> OptionSpec:
+    """Describe an option that sets the time limit.
+
+    `forms` are those that the scheduler reads, such as h:m:s and d-h.
+    """
+
+    def seconds(value: str) -> float | None:
+        for form in forms:
+            if parts := re.fullmatch(re.sub("[dhms]", "([0-9]{0,9})", form), value.strip()):
+                sizes = (_SECONDS[letter] for letter in form if letter in _SECONDS)
+                return sum(int(part or 0) * size for part, size in zip(parts.groups(), sizes, strict=True))
+        return None
+
+    return OptionSpec(fields=("timeLimit",), amount=seconds)
+
+
+def taken_over(field: str) -> OptionSpec:
+    return OptionSpec(fields=(field,), taken_over=True)
+
+
+def forbidden(why: str) -> OptionSpec:
+    return OptionSpec(forbidden=why)
+
+
+PLAIN = OptionSpec()
+JOB_NAME = OptionSpec(names_job=True)
+RERUNS = OptionSpec(reruns=True)
+REPLACES_COMMAND = forbidden("it would replace jobferry's job script; use spec.command or spec.script")
+MAKES_ARRAY = OptionSpec(
+    forbidden="it would run the command more than once; use spec.array", makes_array=True
+)
+BLOCKS = forbidden("it would block the submission; use `kubectl wait --for=condition=Finished`")
+SUBMITS_NOTHING = forbidden("no job would be submitted, or its id would be hidden; leave it out")
+MOVES_JOB = forbidden("the operator would lose sight of the job; use spec.backend")
+SETS_FOLDER = forbidden("jobferry changes the folder itself; use spec.workingDir")
+SETS_STREAM = forbidden("jobferry opens the job's streams itself; use spec.stdout and spec.stderr")
+FOLDER, STDIN, STDOUT, STDERR = map(taken_over, ("workingDir", "stdin", "stdout", "stderr"))
+SHELL = taken_over("shell")
+JOINS_STREAMS = taken_over("join")
+NO_EFFECT = OptionSpec(taken_over=True)
+
+
+@dataclass(frozen=True)
+class Option:
+    """One native option of a job, with its words and its meaning."""
+
+    words: tuple[str, ...]
+    option_spec: OptionSpec = PLAIN
+    value: str = ""
+
+    def __str__(self) -> str:
+        return shlex.join(self.words)
+
+
+Splitter = Callable[[Sequence[str]], list[Option]]
+"""Groups words into options, and raises `Refusal` for a word that belongs to none."""
+
+
+def stray(word: str) -> Refusal:
+    return Refusal(f"{word!r} is neither an option nor the value of one")
+
+
+def words_of(arguments: Iterable[str]) -> list[str]:
+    """Split the items of `nativeArgs` into words.
+
+    People write an option and its value as one item, such as "-q long", as often as two.
+    """
+    words: list[str] = []
+    for argument in filter(None, map(str.strip, arguments)):
+        try:
+            words += shlex.split(argument) if re.match(r"-[\w-]+\s", argument) else [argument]
+        except ValueError as error:
+            raise Refusal(f"{argument!r} cannot be read: {error}") from error
+    return words

@@ -1,0 +1,51 @@
+"""What a job takes from other objects, read just before it is submitted."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from jobferry.api.files import Input
+from jobferry.api.job import JobSpec
+from jobferry.api.references import KeyReference
+from jobferry.plan.masks import Masks
+
+Row = Mapping[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResolvedInput:
+    """An input, with all that it refers to looked up."""
+
+    input: Input
+    content: bytes | None = field(default=None, repr=False)
+    folder: str | None = None
+    """Of another job on the same site."""
+    owners: Sequence[str] = ()
+    """The job that owns `folder`, and those that its own links lead to."""
+    literal: bool = False
+    """Its URL comes from another job, and has no variables."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResolvedReferences:
+    """The values that a job takes from Secrets, ConfigMaps and other jobs."""
+
+    script: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    secrets: Mapping[str, KeyReference] = field(default_factory=dict)
+    """The variables whose values come from Secrets."""
+    rows: Sequence[Row] = ()
+    sources: Sequence[ResolvedInput] = ()
+    credentials: Mapping[str, Mapping[str, bytes]] = field(default_factory=dict, repr=False)
+    """The Secrets of the stores, by name."""
+    masks: Masks = field(default_factory=Masks)
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        """The jobs whose folders the inputs lead to, those that are linked directly first."""
+        direct = [one.owners[0] for one in self.sources if one.owners]
+        return tuple(dict.fromkeys([*direct, *(owner for one in self.sources for owner in one.owners)]))
+
+    @classmethod
+    def inline(cls, spec: JobSpec) -> "ResolvedReferences":
+        """Return the values of a job that refers to no other object."""
+        return cls(script=spec.script, env={variable.name: variable.value for variable in spec.env})

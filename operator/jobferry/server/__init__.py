@@ -1,0 +1,1 @@
+"""The operator's HTTP side: health, metrics, and a job's logs, files and preview."""

@@ -1,0 +1,56 @@
+"""What `--listen` serves, on a leader and on a standby."""
+
+from collections.abc import Callable
+from functools import partial
+
+import prometheus_client
+
+from jobferry.api.access import TICKET_HEADER
+from jobferry.kube.client import ApiError, Object, get_from_operator
+from jobferry.kube.health import Health
+from jobferry.kube.leader_election import Lease
+from jobferry.server.files import JobRequests
+from jobferry.server.http import HttpError, Request, Route
+
+_PASSED_ON = "Jobferry-Passed-On"
+
+
+class Routes:
+    """The handlers of the operator's HTTP server."""
+
+    def __init__(self, health: Health, lease: Lease | None) -> None:
+        self.health, self._lease = health, lease
+        self.jobs: JobRequests | None = None
+        """Set once this replica leads."""
+
+    def all(self) -> list[Route]:
+        return [
+            ("/healthz", partial(self._probe, self.health.dead)),
+            ("/readyz", partial(self._probe, self.health.down)),
+            ("/metrics", self._metrics),
+            ("/access/{namespace}/{name}/{verb}", self._access),
+        ]
+
+    async def _probe(self, broken: Callable[[], list[str]], _: Request) -> str:
+        if links := broken():
+            raise HttpError(503, f"The API server does not answer for: {', '.join(links)}")
+        return "ok\n"
+
+    async def _metrics(self, request: Request) -> str:
+        """Serve the metrics, which name every team's backends, to all but those who come through a proxy."""
+        if "X-Forwarded-For" in request.headers or "X-Forwarded-Uri" in request.headers:
+            raise HttpError(403, "/metrics is not served through a proxy. Use the pod's address")
+        return prometheus_client.generate_latest().decode()
+
+    async def _access(self, request: Request) -> Object:
+        """Answer a request about a job. A Service leads to any replica, so a standby asks the leader."""
+        if self.jobs:
+            return await self.jobs.answer(request)
+        leader = self._lease and self._lease.leaders_address
+        if not leader or _PASSED_ON in request.headers:
+            raise HttpError(503, "No replica of the operator leads at the moment")
+        headers = {TICKET_HEADER: request.headers.get(TICKET_HEADER, ""), _PASSED_ON: "true"}
+        try:
+            return await get_from_operator(f"{leader}{request.raw_path}", request.query, headers)
+        except ApiError as error:
+            raise HttpError(error.status or 503, str(error)) from error

@@ -1,0 +1,1 @@
+"""Ways to reach a site: SSH, a local shell and HTTP."""

@@ -1,0 +1,91 @@
+"""What each job costs the API server and the scheduler, so that neither grows unseen."""
+
+import asyncio
+from collections import Counter
+
+import pytest
+
+JOBS = 20
+
+
+def spending(world, operator, slurm):
+    """Gives a function that tells the writes and the scheduler's calls from now on."""
+    world.sleep(1)
+    writes, calls = operator.writes.copy(), len(slurm.calls())
+    return lambda: (operator.writes - writes, Counter(line.split()[0] for line in slurm.calls()[calls:]))
+
+
+@pytest.mark.parametrize("seconds", [10, 300])
+def test_a_job_costs_five_writes_however_long_it_runs(world, operator, run, slurm, seconds):
+    job = run(script="gate")
+    job.shows(phase="Running")
+    world.sleep(seconds)
+    slurm.open_gate()
+    assert job.outcome() == ("Completed", 0)
+    assert (operator.writes["batchjobs"], operator.writes["batchjobs/status"]) == (1, 4)
+
+
+# With room for two launches, the others are made again when their turn nears, as in a burst of thousands.
+@pytest.mark.parametrize("kept_launches", [300, 2])
+def test_the_writes_and_calls_of_a_burst(world, operator, namespace, slurm, monkeypatch, kept_launches):
+    monkeypatch.setattr("jobferry.dispatch.tracker.KEPT_LAUNCHES", kept_launches)
+    slurm.backend(namespace, pollInterval="1h")
+    spent, slurm.full = spending(world, operator, slurm), True
+    jobs = [slurm.job(namespace, script="gate") for _ in range(JOBS)]
+    for job in jobs:
+        job.shows(phase="Queued")
+    slurm.full = False
+    for job in jobs:
+        job.shows(phase="Running")
+    slurm.open_gate()
+    assert {job.outcome() for job in jobs} == {("Completed", 0)}
+    world.sleep(60)
+    writes, calls = spent()
+    assert writes == {"batchjobs": JOBS, "batchjobs/status": 4 * JOBS, "events": 3 * JOBS}
+    assert calls == {"sbatch": JOBS, "squeue": 1}
+
+
+@pytest.mark.parametrize("count", [1, JOBS])
+def test_waiting_jobs_cost_one_call_for_each_poll_and_no_write(world, operator, run, slurm, count):
+    slurm.full = True
+    for job in [run(command=["true"]) for _ in range(count)]:
+        job.until(lambda status: "Priority" in status["message"])
+    spent = spending(world, operator, slurm)
+    world.sleep(240)
+    assert spent() == ({}, {"squeue": 8})
+
+
+def test_a_change_of_a_namespace_concerns_only_its_own_jobs_and_only_by_its_labels(
+    world, operator, namespace, monkeypatch
+):
+    other, reconciled = world.namespace("other"), []
+    for place in (namespace, other):
+        place.job({"backend": "absent", "command": ["true"]}, "waits").shows(reason="BackendNotFound")
+    world.sleep(1)
+    monkeypatch.setattr(operator.controller.jobs.queue, "add", lambda key, *_: reconciled.append(key))
+    other.patch(annotations={"note": "new"})
+    world.namespace("third")
+    world.sleep(1)
+    assert reconciled == []
+    other.label(team="b")
+    world.sleep(1)
+    assert reconciled == [("other", "waits")]
+
+
+def test_a_cancel_overtakes_the_routine_reconciles_of_a_restart(world, operator, namespace, monkeypatch):
+    namespace.backend({"type": "simulated", "simulated": {"queueTime": "1s", "runTime": "1h"}}, "dry")
+    jobs = [namespace.job({"backend": "dry", "command": ["true"]}, f"job-{n:02}") for n in range(60)]
+    for job in jobs:
+        job.shows(phase="Running")
+    order = []
+
+    async def slowly(_, key):
+        order.append(key[1])
+        await asyncio.sleep(1)
+
+    monkeypatch.setattr("jobferry.controller.job.reconciler.JobReconciler._reconcile", slowly)
+    monkeypatch.setattr("jobferry.controller.assembly._JOB_WORKERS", 1)
+    operator.start()
+    jobs[-1].patch({"cancel": True})
+    world.wait(lambda: len(order) > 3)
+    assert order[:4] == ["job-00", "job-01", "job-59", "job-02"]

@@ -1,0 +1,201 @@
+"""The real Argo CD, with the shipped health checks, syncing jobs and backends from a Git folder."""
+
+import json
+
+import pytest
+import yaml
+
+from jobferry.sandbox import commands
+from tests.gitops.examples import FOLDER, example
+from tests.harness.cluster import Job, manifest
+from tests.harness.waiting import eventually
+from tests.servers import argocd
+from tests.targets.shell import ShellTarget
+
+pytestmark = [pytest.mark.full, pytest.mark.xdist_group("argocd")]
+APPLICATIONS = (*argocd.API_VERSION.split("/"), argocd.NAMESPACE, "applications")
+POST_SYNC = {"argocd.argoproj.io/hook": "PostSync"}
+
+
+class Application:
+    def __init__(self, namespace, repository):
+        self._namespace, self._repository, self._custom = namespace, repository, namespace.cluster.custom
+        self._git("init", "--initial-branch=main")
+        self.commit()
+        spec = {
+            "project": "default",
+            "source": {"repoURL": f"file://{repository}", "path": ".", "targetRevision": "main"},
+            "destination": {"name": "in-cluster", "namespace": namespace.name},
+        }
+        body = {"apiVersion": argocd.API_VERSION, "kind": "Application", "metadata": {"name": namespace.name}}
+        self._custom.create_namespaced_custom_object(*APPLICATIONS, body | {"spec": spec})
+
+    def commit(self, *documents):
+        (self._repository / "all.yaml").write_text(yaml.safe_dump_all(documents))
+        self._git("add", "all.yaml")
+        self._git("-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "--message=Change")
+
+    def start_sync(self):
+        """Asks for it as `argocd app sync --prune` does."""
+        operation = {"sync": {"revision": self._git("rev-parse", "HEAD").strip(), "prune": True}}
+        self._patch({"operation": operation, "status": {"operationState": None}})
+
+    def sync_result(self):
+        """The phase that the sync ends in."""
+        return self.until(lambda body: "operation" not in body and body["status"]["operationState"])["phase"]
+
+    def shows(self, **expected):
+        """Waits until exactly these objects, by name, have this health."""
+        self._patch({"metadata": {"annotations": {"argocd.argoproj.io/refresh": "normal"}}})
+
+        def matches(body):
+            resources = body.get("status", {}).get("resources", [])
+            health = {one["name"]: one.get("health", {}) for one in resources if not one.get("hook")}
+            return {name: one.get("status") for name, one in health.items()} == expected and health
+
+        return self.until(matches)
+
+    def until(self, check):
+        return eventually(lambda: check(self.get()), what=lambda: json.dumps(self.get(), indent=1))
+
+    def get(self):
+        return self._custom.get_namespaced_custom_object(*APPLICATIONS, self._namespace.name)
+
+    def delete(self):
+        self._custom.delete_namespaced_custom_object(*APPLICATIONS, self._namespace.name)
+
+    def _patch(self, patch):
+        self._custom.patch_namespaced_custom_object(*APPLICATIONS, self._namespace.name, patch)
+
+    def _git(self, *arguments):
+        return commands.output(["git", "-C", self._repository, *arguments])
+
+
+@pytest.fixture(scope="module")
+def argo_cd(cluster):
+    with argocd.ArgoCD(cluster, FOLDER / "argocd/health.yaml") as started:
+        yield started
+
+
+@pytest.fixture
+def application(argo_cd, namespace, tmp_path):
+    created = Application(namespace, tmp_path)
+    yield created
+    created.delete()
+
+
+@pytest.fixture
+def site(servers, namespace):
+    """A backend under the name that the examples use."""
+    shell = servers.target(ShellTarget)
+    shell.backend(namespace, "slurm").shows("Ready")
+    return shell
+
+
+def in_wave(wave, kind, name, **spec):
+    return manifest(kind, name, spec, annotations={"argocd.argoproj.io/sync-wave": str(wave)})
+
+
+def test_a_hook_and_waves_run_in_turn_once_and_a_prune_cancels(namespace, site, application):
+    folder = site.folder()
+
+    def noting(wave, name, then=""):
+        return in_wave(wave, "BatchJob", name, backend="slurm", script=f"echo {name} >>{folder}/ran\n{then}")
+
+    def job(name):
+        return Job(namespace, "batchjobs", name)
+
+    def ran():
+        return site.login.read(f"{folder}/ran").split()
+
+    index = noting(1, "index", f"until test -e {folder}/go; do sleep 0.2; done")
+    last = manifest("BatchJob", "last", {"backend": "slurm", "command": ["true"]}, annotations=POST_SYNC)
+    application.commit(example("argocd/hook.yaml"), index, noting(2, "search"), last)
+    application.start_sync()
+    eventually(job("index").get)
+    hook = job("check-site").get()
+    assert hook["status"]["phase"] == "Succeeded"
+    job("index").shows(phase="Running")
+    application.until(lambda body: "BatchJob/index" in body["status"]["operationState"].get("message", ""))
+    application.shows(index="Progressing", search="Missing")
+    assert job("search").get() is None
+    site.login.write(f"{folder}/go", "")
+    assert (application.sync_result(), ran()) == ("Succeeded", ["index", "search"])
+    application.shows(index="Healthy", search="Healthy")
+    application.until(lambda body: body["status"]["sync"]["status"] == "Synced")
+
+    # A second sync runs the hooks anew, and nothing else.
+    before = [job(name).status for name in ("index", "search")]
+    application.start_sync()
+    assert (application.sync_result(), ran()) == ("Succeeded", ["index", "search"])
+    assert [job(name).status for name in ("index", "search")] == before
+    assert job("check-site").get()["metadata"]["uid"] != hook["metadata"]["uid"]
+
+    # Without a PostSync hook, a sync does not wait for its last wave.
+    application.commit(index, noting(1, "search", "sleep 600"))
+    application.start_sync()
+    assert application.sync_result() == "Succeeded"
+    running = job("search").shows(phase="Running", run=2)
+    application.commit(index)
+    application.start_sync()
+    assert application.sync_result() == "Succeeded"
+    job("search").gone()
+    application.shows(index="Healthy")
+    assert (site.is_live(running), job("index").status) == (False, before[0])
+
+
+def test_a_hook_that_fails_stops_the_sync(namespace, site, application):
+    hook = example("argocd/hook.yaml")
+    hook["spec"]["script"] = "exit 3"
+    application.commit(hook, manifest("BatchJob", "later", {"backend": "slurm", "command": ["true"]}))
+    application.start_sync()
+    assert application.sync_result() == "Failed"
+    (result,) = application.get()["status"]["operationState"]["syncResult"]["resources"]
+    status = Job(namespace, "batchjobs", "check-site").status
+    assert (result["hookPhase"], result["message"]) == ("Failed", f"Error: {status['message']}")
+    assert Job(namespace, "batchjobs", "later").get() is None
+
+
+def test_a_hook_that_is_deleted_while_it_runs_fails_the_sync(namespace, site, application):
+    """Argo CD's finalizer keeps a hook until its health gives a result."""
+    hook, job = example("argocd/hook.yaml"), Job(namespace, "batchjobs", "check-site")
+    hook["spec"]["script"] = "sleep 600"
+    application.commit(hook)
+    application.start_sync()
+    eventually(job.get)
+    job.shows(phase="Running")
+    job.delete()
+    assert application.sync_result() == "Failed"
+    job.gone()
+
+
+def test_the_health_of_backends_and_jobs(namespace, site, application):
+    outcomes = [{"names": "fails", "reason": "OOMKilled"}]
+    simulated = {"type": "simulated", "simulated": {"queueTime": "1s", "runTime": "1s", "outcomes": outcomes}}
+    nowhere = {"matchLabels": {"no": "namespace"}}
+    ssh = site.login.ssh | {"secretName": "later"}
+    true = {"backend": "ready", "command": ["true"]}
+    documents = [
+        manifest("BatchBackend", "ready", simulated),
+        manifest("BatchBackend", "early", {"type": "shell", "ssh": ssh, "workRoot": "/absent"}),
+        manifest("ClusterBatchBackend", "local", {"type": "shell", "namespaceSelector": nowhere}),
+        manifest("BatchJob", "succeeds", true),
+        manifest("BatchJob", "fails", true),
+        manifest("BatchJob", "held", true | {"suspend": True}),
+        manifest("BatchJob", "waits", true | {"backend": "absent"}),
+    ]
+    application.commit(*documents)
+    application.start_sync()
+    health = application.shows(
+        ready="Healthy",
+        early="Progressing",
+        local="Degraded",
+        succeeds="Healthy",
+        fails="Degraded",
+        held="Suspended",
+        waits="Progressing",
+    )
+    reasons = [health[name]["message"].partition(":")[0] for name in ("local", "fails")]
+    assert reasons == ["LocalNotAllowed", "OOMKilled"]
+    application.until(lambda body: body["status"]["health"]["status"] == "Degraded")
+    namespace.kubectl("delete", "clusterbatchbackend", "local")

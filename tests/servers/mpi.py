@@ -1,0 +1,32 @@
+"""Slurm 24.11 whose nodes have Debian 13's Open MPI, and NetPIPE as a program that uses it."""
+
+from jobferry.sandbox import commands, debian
+from tests.servers import releases
+from tests.servers.namespace import Isolated
+from tests.servers.slurm import SlurmRelease
+
+
+class MpiCluster(Isolated, SlurmRelease):
+    """Open MPI and PMIx listen on every address."""
+
+    def __init__(self, directory):
+        super().__init__(directory, "24.11")
+
+    def run(self, *argv):
+        return super().run(*self.inside, *argv)
+
+    def _start(self):
+        self._make_network()
+        packages, place = ["netpipe-openmpi", "libpmix2t64"], self.directory / "mpi"
+        mpi = debian.unpack_release(
+            "mpi", releases.SLURM[self.version], packages, place, dependencies="lib.*|zlib.*|openmpi.*"
+        )
+        # They look for their plugins under /usr.
+        self._with_mpi = commands.after_script(
+            f"mount -t overlay -o lowerdir={mpi.root}/usr:/usr overlay /usr"
+        )
+        super()._start()
+
+    def _serve(self, name, argv, port):
+        argv = [*self.inside, *self.account.visible_to([*self._with_mpi, *argv])]
+        self._start_daemon(name, argv, env=self.env, ready=lambda: self._listens(port))
