@@ -180,7 +180,7 @@ spec:
                 pattern: ^[^\x00]*$|$ - any text without a NUL, such as hello
                 type: string
               scriptFrom:
-                description: A script in a ConfigMap. It is read at each submission, and a change to it runs nothing.
+                description: A script in a ConfigMap. It is read when a run begins, and a change to it runs nothing.
                 properties:
                   configMapKeyRef:
                     description: A key of a ConfigMap.
@@ -693,8 +693,8 @@ spec:
                 description: End the job as Cancelled. Setting it back runs nothing again.
                 type: boolean
               updatePolicy:
-                description: A change to what runs starts a new run after the running one (Wait), in its place,
-                  or not at all.
+                description: New work or a new `fromJob` run starts a run after this one (Wait), in its place, or
+                  not at all.
                 enum:
                 - Wait
                 - Replace
@@ -1090,8 +1090,56 @@ spec:
                 description: The last 2 KiB of a failed job's streams, with the values of Secrets masked.
                 type: string
               run:
-                description: Counts from 1, and rises with each change to what runs.
+                description: Counts from 1, and rises with each change to what runs, and when a `fromJob` runs again.
                 type: integer
+              snapshot:
+                description: The script, the ConfigMap values and the rows that this run keeps to.
+                properties:
+                  revision:
+                    description: Counts from 1 in each run, and rises when a new `retryId` finds that any of them
+                      has changed.
+                    type: integer
+                  tasks:
+                    description: The tasks of an array that got this revision, if some had succeeded with an earlier
+                      one.
+                    type: string
+                  digests:
+                    additionalProperties:
+                      type: string
+                    description: Internal. The digest of each part, which names the ConfigMap that holds its copy.
+                    type: object
+                  retryId:
+                    description: Internal. The `retryId` that they were read under.
+                    type: string
+                  reread:
+                    description: Internal. They are read again for the next submission.
+                    type: boolean
+                type: object
+              upstreams:
+                description: The run of each `fromJob` that this run has read.
+                items:
+                  description: The run of another job that a `fromJob` input has read.
+                  properties:
+                    name:
+                      description: The other job.
+                      type: string
+                    run:
+                      description: Its `status.run`.
+                      type: integer
+                    token:
+                      description: Internal. Its last submission, which tells that run from one of a job that had
+                        the same name.
+                      type: string
+                  required:
+                  - name
+                  - run
+                  type: object
+                type: array
+              outdatedBy:
+                description: Those of them that have begun a new run since.
+                items:
+                  type: string
+                type: array
               attempts:
                 description: The last ten attempts of this run that ended, oldest first. Of an array, those that
                   failed.
@@ -1278,6 +1326,10 @@ spec:
                   cancelling:
                     description: The attempt is being ended, even if it has started.
                     type: boolean
+                  adopted:
+                    description: It comes from the site's journal, which does not say whether it was taken back
+                      later.
+                    type: boolean
                   listed:
                     description: The scheduler's listing has shown it. Only the test jobs of `jobferry doctor` say
                       so.
@@ -1379,6 +1431,10 @@ spec:
                         cancelling:
                           description: All of it is being ended.
                           type: boolean
+                        adopted:
+                          description: It comes from the site's journal, which does not say whether it was taken
+                            back later.
+                          type: boolean
                         outdated:
                           description: It was submitted under earlier settings, so what fails is tried again.
                           type: boolean
@@ -1476,6 +1532,49 @@ spec:
                 - placement
                 - remaining
                 type: object
+              lineage:
+                description: Internal. The submissions that have led to this status, to compare with the site's
+                  journal.
+                properties:
+                  id:
+                    description: The start of the UID of the object that began it. The job's folders have it in
+                      their names.
+                    type: string
+                  serial:
+                    description: How many times a submission has been recorded.
+                    type: integer
+                  tokens:
+                    description: A token for each of the last ten times, oldest first.
+                    items:
+                      type: string
+                    type: array
+                  apart:
+                    description: No other lineage of this name is the job's own, so none is looked for.
+                    type: boolean
+                  expiredAt:
+                    description: Where the journal has its final status, which stays until the job is deleted.
+                    properties:
+                      kind:
+                        description: The backend's kind. Empty for a pod that runs without a backend.
+                        type: string
+                      name:
+                        description: The backend's name.
+                        type: string
+                      site:
+                        description: The backend's type and address at the time.
+                        type: string
+                      folder:
+                        description: The job's folder on the site. Each attempt has a subfolder, named for its token,
+                          with its logs.
+                        type: string
+                    required:
+                    - kind
+                    - name
+                    - site
+                    type: object
+                required:
+                - id
+                type: object
               retries:
                 description: Internal. How many retries each rule has granted.
                 items:
@@ -1494,6 +1593,17 @@ spec:
               retryHash:
                 description: Internal. The same digest without `queueTimeout`, where the spec has one.
                 type: string
+              reruns:
+                description: Internal. The ids that `jobferry rerun` has set. A sync from Git that undoes them runs
+                  nothing.
+                properties:
+                  runId:
+                    description: The `runId` that it set.
+                    type: string
+                  retryId:
+                    description: The `retryId` that it set.
+                    type: string
+                type: object
               leftovers:
                 description: Internal. Where earlier attempts left a folder, which is dealt with when the job is
                   deleted.

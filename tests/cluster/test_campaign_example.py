@@ -21,7 +21,8 @@ def rewrite(path, change):
 )
 def test_one_edited_line_runs_only_what_failed(servers, namespace, tmp_path, kind):
     site = servers.target(importlib.import_module(f"tests.targets.{kind}").TARGET)
-    folder, copy = site.folder(), shutil.copytree(EXAMPLE, tmp_path / "campaign")
+    folder, copy = site.folder(), shutil.copytree(EXAMPLE, tmp_path / "examples/campaign")
+    shutil.copytree(EXAMPLE.parents[1] / "kustomize", tmp_path / "kustomize")
     site.backend(namespace, "slurm")
     rewrite(copy / "samples.csv", lambda text: "".join(text.splitlines(keepends=True)[:13]))
     rewrite(copy / "jobs.yaml", lambda text: text.replace("~/campaign", folder))

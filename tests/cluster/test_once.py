@@ -3,6 +3,7 @@
 import pytest
 
 from tests.harness.waiting import eventually
+from tests.targets.base import waiting_for
 
 # Each leaves a marker without a receipt, as a login node's crash does.
 END_SESSION = "kill -9 0"
@@ -43,3 +44,21 @@ def test_a_submission_that_lands_after_its_successor_does_nothing(namespace, slu
     twin = eventually(lambda: slurm.login.read(f"{shims.folder}/twin").strip())
     eventually(lambda: "JobState=FAILED" in slurm.admin("scontrol", "show", "job", twin))
     assert (slurm.login.read(ledger), slurm.output(job), job.status) == ("ran\n", "ran\n", done)
+
+
+def test_an_orphaned_array_is_adopted_while_it_runs(namespace, slurm):
+    folder = slurm.folder()
+    slurm.backend(namespace).shows("Ready")
+    script = (
+        f"echo $JOBFERRY_INDEX >>{folder}/ledger; [ $JOBFERRY_INDEX = 0 ] || {waiting_for(f'{folder}/go')}"
+    )
+    spec = {"script": script, "array": {"count": 3, "parallelism": 1}}
+    job = slurm.job(namespace, "long", **spec)
+    eventually(lambda: slurm.login.read(f"{folder}/ledger") == "0\n1\n")
+    job.patch(annotations={"jobferry.dev/orphan": "true"})
+    job.delete()
+    job.gone()
+    job = slurm.job(namespace, "long", **spec)
+    job.until(lambda status: status["phase"] == "Running" and status["tasks"]["succeeded"] == 1)
+    slurm.login.write(f"{folder}/go", "")
+    assert (job.outcome(), slurm.login.read(f"{folder}/ledger")) == (("Completed", 0), "0\n1\n2\n")

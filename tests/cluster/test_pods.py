@@ -232,3 +232,18 @@ def test_staging_is_root_only_where_nobody_names_the_commands_user(namespace, st
     namespace.cluster.kubectl("label", "ns", namespace.name, "pod-security.kubernetes.io/enforce-")
     enforce(namespace, "restricted")
     assert stage_private_file(runAsUser=1000) == (1000, {1000})
+
+
+def test_each_pod_of_a_run_mounts_the_config_map_as_it_was(namespace, run, pods):
+    namespace.config_map("code", {"run.sh": "echo v1; exit 3"})
+    options = {
+        "volumes": [{"name": "code", "configMap": {"name": "code"}}],
+        "volumeMounts": [{"name": "code", "mountPath": "/code"}],
+    }
+    job = run(command=["sh", "/code/run.sh"], pod=options)
+    assert job.outcome() == ("Error", 3)
+    namespace.config_map("code", {"run.sh": "echo v2"})
+    job.patch({"timeLimit": "1h"})
+    assert (job.outcome(), job.status["attempt"]["number"]) == (("Error", 3), 2)
+    job.patch({"retryId": "2"})
+    assert (job.outcome(), job.status["snapshot"]["revision"]) == (("Completed", 0), 2)

@@ -49,8 +49,8 @@ def test_later_tasks_wait_for_the_job_that_their_input_comes_from(run, slurm):
     first.gone()
     slurm.open_gate()
     assert "does not exist" in job.shows(reason="WaitingForDependency")["message"]
-    run("first", script="echo whole >data")
-    assert (job.outcome(), slurm.outputs(job)) == (("Completed", 0), ["whole"] * 2)
+    run("first", script="echo new >data")
+    assert (job.result()["run"], slurm.outputs(job)) == (2, ["new", "new", "whole"])
 
 
 def test_a_cycle_is_said_in_each_of_its_jobs_until_it_is_broken(run):
@@ -69,7 +69,7 @@ class Graph:
 
     def __init__(self):
         self.cache, self.woken, self.said, self._version = Cache(JOBS), set(), {}, 0
-        self.dependents = Dependents(self.cache, self.woken.add)
+        self.dependents = Dependents(self.cache, self.woken.add, lambda key, _: self.woken.add(key))
 
     def put(self, name, needs, *, ended=False):
         self._version += 1

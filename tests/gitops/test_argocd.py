@@ -10,6 +10,7 @@ from tests.gitops.examples import FOLDER, example
 from tests.harness.cluster import Job, manifest
 from tests.harness.waiting import eventually
 from tests.servers import argocd
+from tests.targets.base import waiting_for
 from tests.targets.shell import ShellTarget
 
 pytestmark = [pytest.mark.full, pytest.mark.xdist_group("argocd")]
@@ -142,6 +143,43 @@ def test_a_hook_and_waves_run_in_turn_once_and_a_prune_cancels(namespace, site, 
     job("search").gone()
     application.shows(index="Healthy")
     assert (site.is_live(running), job("index").status) == (False, before[0])
+
+
+def test_a_sync_after_the_loss_of_all_objects_runs_nothing_twice(namespace, operator, site, application):
+    folder = site.folder()
+    noting = f"echo $JOBFERRY_NAME$JOBFERRY_INDEX >>{folder}/ran"
+    gated = f"{noting}; [ $JOBFERRY_INDEX = 0 ] || {waiting_for(f'{folder}/go')}"
+    specs = {
+        "prep": {"script": f"{noting}; echo 42 >r", "outputs": [{"path": "r", "result": "r"}]},
+        "fails": {"script": f"{noting}; exit 3"},
+        "align": {
+            "script": gated,
+            "array": {"count": 3, "parallelism": 1},
+            "inputs": [{"path": "in", "fromJob": "prep"}],
+        },
+    }
+    jobs = {name: Job(namespace, "batchjobs", name) for name in specs}
+    application.commit(*(manifest("BatchJob", name, {"backend": "slurm", **specs[name]}) for name in specs))
+    application.start_sync()
+    eventually(lambda: {"fails", "align1"} <= set(site.login.read(f"{folder}/ran").split()))
+    root = jobs["prep"].result()["workDir"].partition("/jobs/")[0]
+
+    # No operator sees the objects go, and the old backend's last beat is long past.
+    operator.kill()
+    backend = Job(namespace, "batchbackends", "slurm")
+    site.login.write(f"{root}/backends/{backend.get()['metadata']['uid']}", "1 1500\n")
+    for one in [*jobs.values(), backend]:
+        one.patch(finalizers=None)
+        one.delete()
+        one.gone()
+    operator.start()
+    site.backend(namespace, "slurm")
+    application.start_sync()
+    application.shows(prep="Healthy", fails="Degraded", align="Progressing")
+    site.login.write(f"{folder}/go", "")
+    application.shows(prep="Healthy", fails="Degraded", align="Healthy")
+    assert sorted(site.login.read(f"{folder}/ran").split()) == ["align0", "align1", "align2", "fails", "prep"]
+    assert (jobs["prep"].status["results"], jobs["fails"].status["exitCode"]) == ({"r": "42"}, 3)
 
 
 def test_a_hook_that_fails_stops_the_sync(namespace, site, application):

@@ -22,11 +22,15 @@ class World:
             "jobferry.backends.registry.SshTransport", lambda ssh, *_: StubTransport(self._sites[ssh.host])
         )
 
-    def namespace(self, name):
-        return MemoryNamespace(self.server, self.timeline, name)
+    def another_server(self):
+        """The API server of another cluster, which has no node."""
+        return MemoryServer()
 
-    def operator(self):
-        self._operators.append(operator := InProcessOperator(self.server, self.timeline))
+    def namespace(self, name, server=None):
+        return MemoryNamespace(server or self.server, self.timeline, name)
+
+    def operator(self, server=None):
+        self._operators.append(operator := InProcessOperator(server or self.server, self.timeline))
         operator.start()
         return operator
 

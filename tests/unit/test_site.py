@@ -29,7 +29,7 @@ def site(home):
 
 
 def folder(site, token=TOKEN):
-    return AttemptFolder(JobFolder.of(job().metadata, site.root), token)
+    return AttemptFolder(JobFolder.of(job(), site.root), token)
 
 
 def submission(site, then="echo 4711", number=1, token=TOKEN):

@@ -1,5 +1,6 @@
 # kubectl apply -k manifests/examples/campaign
 resources: [jobs.yaml]
+components: [../../kustomize]
 configMapGenerator:
 - name: campaign
   files: [samples.csv, align.sh]

@@ -44,6 +44,8 @@ class Attempt(Model):
     """The attempt is being taken back, unless it has started."""
     cancelling: bool | None = None
     """The attempt is being ended, even if it has started."""
+    adopted: bool | None = None
+    """It comes from the site's journal, which does not say whether it was taken back later."""
     listed: bool | None = None
     """The scheduler's listing has shown it. Only the test jobs of `jobferry doctor` say so."""
     instance: str | None = None

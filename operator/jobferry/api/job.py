@@ -93,7 +93,7 @@ class JobSpec(Settings):
     script: Text | None = None
     """A script, in place of `command`. It is run by its #! line, else by /bin/sh."""
     script_from: FileSource | None = None
-    """A script in a ConfigMap. It is read at each submission, and a change to it runs nothing."""
+    """A script in a ConfigMap. It is read when a run begins, and a change to it runs nothing."""
     args: list[Text] = Field(default_factory=list, max_length=4096)
     """Arguments that follow the command or the script."""
     image: Word | None = None
@@ -137,7 +137,7 @@ class JobSpec(Settings):
     cancel: bool = False
     """End the job as Cancelled. Setting it back runs nothing again."""
     update_policy: Literal["Wait", "Replace", "Ignore"] = "Wait"
-    """A change to what runs starts a new run after the running one (Wait), in its place, or not at all."""
+    """New work or a new `fromJob` run starts a run after this one (Wait), in its place, or not at all."""
     ttl_seconds_after_finished: int | None = Field(default=None, ge=0, le=2**31 - 1)
     """Delete the finished job after this long. If Flux or Argo CD owns it, the object stays."""
     deletion_policy: DeletionPolicy | None = None
@@ -159,3 +159,12 @@ class BatchJob(Model):
 
     Fields marked Internal are the operator's own, and may change between releases. The others are public.
     """
+
+    @property
+    def folder_id(self) -> str:
+        """What tells its folders from those of another job of its name. An adopted run keeps its own."""
+        return self.status.lineage.id if self.status.lineage else short_uid(self.metadata.uid)
+
+
+def short_uid(uid: str) -> str:
+    return uid[:8]

@@ -6,10 +6,11 @@ from enum import StrEnum
 from pydantic import Field
 
 from jobferry.api.attempt import Attempt, PastAttempt, Placement, Privileged
-from jobferry.api.formats import FORMAT
+from jobferry.api.lineage import Lineage
 from jobferry.api.meta import Condition
 from jobferry.api.schema import Model
 from jobferry.api.tasks import ArrayState, Tasks
+from jobferry.api.versions import Reruns, Snapshot, UpstreamRun
 
 
 class Phase(StrEnum):
@@ -108,7 +109,13 @@ class JobStatus(Model):
     log_tail: str | None = None
     """The last 2 KiB of a failed job's streams, with the values of Secrets masked."""
     run: int | None = None
-    """Counts from 1, and rises with each change to what runs."""
+    """Counts from 1, and rises with each change to what runs, and when a `fromJob` runs again."""
+    snapshot: Snapshot | None = None
+    """The script, the ConfigMap values and the rows that this run keeps to."""
+    upstreams: list[UpstreamRun] | None = None
+    """The run of each `fromJob` that this run has read."""
+    outdated_by: list[str] | None = None
+    """Those of them that have begun a new run since."""
     attempts: list[PastAttempt] | None = None
     """The last ten attempts of this run that ended, oldest first. Of an array, those that failed."""
     tasks: Tasks | None = None
@@ -117,12 +124,14 @@ class JobStatus(Model):
     """The generation of the spec that this status describes."""
     conditions: list[Condition] = Field(default_factory=list)
     """Reconciling, Stalled and Ready for Flux; Complete, Failed and Finished for `kubectl wait`."""
-    format_version: int = FORMAT
+    format_version: int = 1
     """Internal. The version of this status; absent means 1. An operator leaves an unknown one alone."""
     attempt: Attempt | None = None
     """Internal. The latest attempt. The operator resumes from it."""
     array: ArrayState | None = None
     """Internal. The state of an array's tasks. The operator resumes from it."""
+    lineage: Lineage | None = None
+    """Internal. The submissions that have led to this status, to compare with the site's journal."""
     retries: list[int] | None = None
     """Internal. How many retries each rule has granted."""
     retry_time: datetime | None = None
@@ -133,6 +142,8 @@ class JobStatus(Model):
     """Internal. A digest of the fields that said how it runs, when the attempt began."""
     retry_hash: str | None = None
     """Internal. The same digest without `queueTimeout`, where the spec has one."""
+    reruns: Reruns | None = None
+    """Internal. The ids that `jobferry rerun` has set. A sync from Git that undoes them runs nothing."""
     leftovers: list[Placement] | None = None
     """Internal. Where earlier attempts left a folder, which is dealt with when the job is deleted."""
     secrets_version: str | None = None

@@ -61,6 +61,8 @@ class Batch(Model):
     """What has not started is being taken back."""
     cancelling: bool | None = None
     """All of it is being ended."""
+    adopted: bool | None = None
+    """It comes from the site's journal, which does not say whether it was taken back later."""
     outdated: bool | None = None
     """It was submitted under earlier settings, so what fails is tried again."""
     time_limit: float | None = None
@@ -78,6 +80,7 @@ class Batch(Model):
             unexplained_errors=self.unexplained_errors or 0,
             withdrawing=self.withdrawing,
             cancelling=self.cancelling,
+            adopted=self.adopted,
             time_limit=self.time_limit,
             memory=self.memory,
         )

@@ -27,6 +27,8 @@ from jobferry.transport.allowed_hosts import AllowedHosts
 
 # Long enough to spread the cost of a login shell, and short enough that ids show up promptly.
 SUBMISSIONS_PER_CALL = 50
+INSPECTION_INTERVAL = 600
+"""How often `Backend.inspect` is called while all is well, in seconds, unless polls are rarer."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -159,6 +161,8 @@ class Backend(ABC):
     """It can make sure that a queued job never starts."""
     needs_folder = False
     """It learns a job's folder only by connecting, and can preview nothing until then."""
+    has_journal = False
+    """Each submission first looks on the site for a run that the job's status does not know."""
     files: JobFiles | None = None
     """None where the operator cannot read a job's logs and files for its user."""
 
@@ -251,6 +255,14 @@ class Backend(ABC):
         `notes` says by path which job the folder belonged to, and how that ended.
         """
         return dict.fromkeys(notes, f"a backend of type {self.spec.type} cannot reach it")
+
+    async def close_entries(self, jobs: Mapping[str, BatchJob]) -> dict[str, str]:
+        """Bring the journal in line with jobs that have expired, and say by folder where that failed.
+
+        `jobs` is by the folder that each had. One that is deleted loses its entry, and any other has its
+        final status put there.
+        """
+        raise NotImplementedError(f"{type(self).__name__} has no journal")
 
     async def credentials_changed(self) -> bool:
         """True if its Secret has changed since it was last used, so that another try is worthwhile."""

@@ -7,6 +7,7 @@ from jobferry.api.status import Phase, Reason
 from jobferry.cli.console import CliError, Format, say, show
 from jobferry.cli.session import Session, is_over
 from jobferry.kube.client import Object
+from jobferry.lifecycle import reruns
 
 
 def report(body: Object, what: str, output: Format | None) -> None:
@@ -29,13 +30,14 @@ async def cancel(session: Session, name: str, output: Format | None) -> None:
 
 async def rerun(session: Session, name: str, output: Format | None, *, failed: bool) -> None:
     """Change spec.runId, or with `failed` spec.retryId, and clear spec.cancel."""
+    job = await session.job(name)
     if failed:
-        job = await session.job(name)
         if not is_over(job):
             raise CliError(f"BatchJob {name} has not finished; --failed applies once it has")
         if job.status.phase is Phase.SUCCEEDED:
             return report(await session.body(name), "has nothing that failed", output)
         if job.status.reason == Reason.STAGING_FAILED:
             say("note: the command runs again, even where only its upload failed")
-    spec = {"retryId" if failed else "runId": datetime.now(UTC).isoformat(), "cancel": None}
+    field, current = ("retryId", job.spec.retry_id) if failed else ("runId", job.spec.run_id)
+    spec = {field: reruns.next_id(current, datetime.now(UTC)), "cancel": None}
     return report(await session.patch(name, spec), "runs again", output)

@@ -14,6 +14,7 @@ from jobferry.lifecycle.evidence import (
     Ambiguous,
     Claim,
     Evidence,
+    Found,
     Observation,
     Refused,
     Retryable,
@@ -156,7 +157,7 @@ class TrackedAttempt:
             self._take_answer(answer, now)
         if not isinstance(answer, Retryable):
             self.launch = None
-        turned_away = isinstance(answer, Retryable | Refused) and self.handle.submission == 1
+        turned_away = isinstance(answer, Retryable | Refused | Found) and self.handle.submission == 1
         self.may_exist = not turned_away or bool(self.actions_sent) or self.urgent_poll_at is not None
         return True
 

@@ -15,8 +15,9 @@ from typing import Literal
 from jobferry import clock, logs
 from jobferry.api import units
 from jobferry.api.backend import Capacity
+from jobferry.api.job import BatchJob
 from jobferry.api.token import Token
-from jobferry.backends.contract import Backend, Failures, Handle, Launch
+from jobferry.backends.contract import INSPECTION_INTERVAL, Backend, Failures, Handle, Launch
 from jobferry.dispatch.attempt import TrackedAttempt
 from jobferry.dispatch.health import BackendHealth
 from jobferry.dispatch.poll_schedule import PollSchedule
@@ -28,7 +29,6 @@ from jobferry.lifecycle.decision import Action
 from jobferry.lifecycle.evidence import Evidence
 from jobferry.metrics import Meter
 
-INSPECTION_INTERVAL = 600
 _POLLS_PER_CAPACITY = 10
 _CREDENTIALS_CHECK = 3
 _HINT_PAUSE = 0.05
@@ -54,6 +54,12 @@ class Removal:
     done: bool = False
     why_left: str = ""
     """Empty if the request was carried out."""
+    entry_of: BatchJob | None = None
+    """If set, the folder is left alone, and the request is about this expired job's entry in the journal."""
+
+    @property
+    def key(self) -> tuple[str, bool]:
+        return self.folder, self.entry_of is not None
 
 
 class BackendWorker:
@@ -80,7 +86,7 @@ class BackendWorker:
         self._schedule = PollSchedule(interval, floor)
         self._tracker = Tracker(SubmitQueue(min(floor, interval), interval), on_news)
         self._health = BackendHealth()
-        self._removals: dict[str, Removal] = {}
+        self._removals: dict[tuple[str, bool], Removal] = {}
         self._failures_to_record: list[Failures] = []
         self._poll_failed = False
         self._next_inspection = self._next_capacity = 0.0
@@ -133,14 +139,14 @@ class BackendWorker:
         if self._tracker.request(action, token):
             self._wake("requests")
 
-    def remove(self, key: Key, folder: str, note: str | None) -> Removal:
-        """Have a job's folder removed, or with a `note` kept. The job is reconciled when that is done."""
+    def remove(self, removal: Removal) -> Removal:
+        """Have a removal carried out and its job then reconciled. Return it, or its like that waits."""
         self._wake("requests")
-        return self._removals.setdefault(folder, Removal(key, folder, note))
+        return self._removals.setdefault(removal.key, removal)
 
     def call_off(self, removal: Removal) -> None:
         """Take back a request to remove a folder, unless it has already been sent."""
-        self._removals.pop(removal.folder, None)
+        self._removals.pop(removal.key, None)
 
     def record(self, failures: Failures) -> None:
         """Have failed tasks added to their array's record."""
@@ -329,14 +335,17 @@ class BackendWorker:
         if removals := list(self._removals.values()):
             notes = {removal.folder: removal.note for removal in removals if removal.note}
             left = await self.backend.keep(notes) if notes else {}
+            expired = {removal.folder: removal.entry_of for removal in removals if removal.entry_of}
+            unclosed = await self.backend.close_entries(expired) if expired else {}
             # A request can have been called off meanwhile.
-            removals = [one for one in removals if self._removals.get(one.folder) is one]
-            if unwanted := [removal.folder for removal in removals if not removal.note]:
+            removals = [one for one in removals if self._removals.get(one.key) is one]
+            if unwanted := [removal.folder for removal in removals if not (removal.note or removal.entry_of)]:
                 left |= await self.backend.remove(unwanted)
             for removal in removals:
-                if self._removals.get(removal.folder) is removal:
-                    del self._removals[removal.folder]
-                removal.done, removal.why_left = True, left.get(removal.folder, "")
+                if self._removals.get(removal.key) is removal:
+                    del self._removals[removal.key]
+                removal.done = True
+                removal.why_left = (unclosed if removal.entry_of else left).get(removal.folder, "")
                 self._on_news(removal.job)
 
     @contextlib.asynccontextmanager

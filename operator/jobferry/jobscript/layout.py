@@ -4,17 +4,12 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from jobferry.api.formats import FORMAT
-from jobferry.api.meta import Metadata
+from jobferry.api.job import BatchJob
 from jobferry.api.token import Token
 
 # A file's name has at most 255 bytes, and a job's up to 253.
 _NAME_LENGTH = 100
 FOLDER_NAME = r"[a-z0-9][-.a-z0-9]{0,127}"
-
-
-def short_uid(uid: str) -> str:
-    """The part of a job's UID that its folder's name has."""
-    return uid[:8]
 
 
 @dataclass(frozen=True)
@@ -24,9 +19,10 @@ class JobFolder:
     path: str
 
     @classmethod
-    def of(cls, job: Metadata, root: str, expiries: int | None = None) -> "JobFolder":
-        name = f"{job.name[:_NAME_LENGTH]}-{short_uid(job.uid)}" + (f".{expiries}" if expiries else "")
-        return cls(f"{root}/jobs/{job.namespace}/{name}")
+    def of(cls, job: BatchJob, root: str) -> "JobFolder":
+        metadata, expiries = job.metadata, job.status.expiries
+        name = f"{metadata.name[:_NAME_LENGTH]}-{job.folder_id}" + (f".{expiries}" if expiries else "")
+        return cls(f"{root}/jobs/{metadata.namespace}/{name}")
 
     @property
     def root(self) -> str:
@@ -45,6 +41,12 @@ class JobFolder:
     def tombstone(self) -> str:
         """The file that marks the folder as removed. It voids every claim in a folder that is made again."""
         return f"{self.root}/spent/{self.name}"
+
+    @property
+    def journal(self) -> str:
+        """The job's entry in the journal: ROOT/runs/NAMESPACE/NAME/UID. It can outlive the folder."""
+        namespace, job_name = PurePosixPath(self.path).parent.name, self.name.rpartition("-")[0]
+        return f"{self.root}/runs/{namespace}/{job_name}/{self.owner}"
 
     @property
     def format_mark(self) -> str:

@@ -8,11 +8,12 @@ from shlex import join, quote
 from jobferry import clock
 from jobferry.api.token import Token
 from jobferry.errors import BackendError, NotReadyReason
-from jobferry.jobscript import records
+from jobferry.jobscript import journal, records
 from jobferry.jobscript.job_files import MASKS, shell_path
+from jobferry.jobscript.journal import Entry
 from jobferry.jobscript.layout import AttemptFolder, JobFolder, hints_folder
 from jobferry.jobscript.records import FileHint, Traces
-from jobferry.jobscript.submission import Submission, outcome, preparation
+from jobferry.jobscript.submission import Submission, outcome, preparation, printing
 from jobferry.lifecycle.evidence import SubmitError
 from jobferry.transport.shell import Reply, Shell
 from jobferry.transport.shell_source import fill, load
@@ -38,11 +39,11 @@ def _functions(*names: str) -> str:
 
 
 _OPENING = _functions("login/open")
-_SUBMITTING = _functions("refresh", "login/caution", "on_login", "login/submit")
+_SUBMITTING = _functions("refresh", "login/caution", "login/journal", "on_login", "login/submit")
 _READING = fill(_functions("refresh", "login/caution", "login/traces"), seal=records.SEAL, bare=records.BARE)
 _RECEIPTS = _functions("login/caution", "login/receipts")
 _HINTS = _functions("login/hints")
-_REMOVING = _functions("login/remove")
+_REMOVING = _functions("login/caution", "login/journal", "login/remove")
 _IN_ATTEMPT = _functions("login/caution", "login/attempt")
 _STAGING = _functions("login/caution", "login/attempt", "on_login")
 _APPENDING = _functions("login/append")
@@ -54,18 +55,21 @@ class Site:
     def __init__(self, shell: Shell, work_root: str, backend_uid: str) -> None:
         self._shell = shell
         self._work_root = work_root
-        self._backend_uid = backend_uid
+        self.backend_uid = backend_uid
         self.root: str | None = None
         """The absolute workRoot, once the site has been opened."""
 
     @property
     def hints(self) -> str:
         assert self.root
-        return hints_folder(self.root, self._backend_uid)
+        return hints_folder(self.root, self.backend_uid)
 
-    async def open(self) -> BackendError | None:
-        """Make the folders and sweep what is over a day old. Returns the error if they cannot be written."""
-        step = f"jf_open {shell_path(self._work_root)} {quote(self._backend_uid)}"
+    async def open(self, alive_for: float = 0) -> BackendError | None:
+        """Make the folders and sweep what is over a day old. Returns the error if they cannot be written.
+
+        Other clusters that share the workRoot take this one to be alive for `alive_for` seconds.
+        """
+        step = f"jf_open {shell_path(self._work_root)} {quote(self.backend_uid)} {int(alive_for)}"
         reply = (await self._shell.run({"open": step}, prelude=_OPENING))["open"]
         message = f"workRoot {self._work_root} must take files and hard links: {reply.words}"
         problem = BackendError(
@@ -85,13 +89,40 @@ class Site:
         """
         begin = join(["jf_begin", f"{self.root}/spent", self.hints])
         timer = f"jf_start_timer {SUBMITTING_SECONDS}"
+        firsts = {one.folder.job: one for one in reversed(submissions)}
         replies = await self._shell.run(
-            {one.folder.token: one.step(first=one is submissions[0]) for one in submissions},
+            {
+                one.folder.token: one.step(
+                    first=one is submissions[0], first_of_job=one is firsts[one.folder.job]
+                )
+                for one in submissions
+            },
             login=True,
             prelude="\n".join([prelude, _SUBMITTING, begin, preparation(submissions), timer]),
             keep_going=False,
         )
-        return {Token(token): found for token, reply in replies.items() if (found := outcome(reply))}
+        answers = {
+            one.folder.token: self._answer(one, replies[one.folder.token])
+            for one in submissions
+            if one.folder.token in replies
+        }
+        return {token: answer for token, answer in answers.items() if answer}
+
+    def _answer(self, submission: Submission, step: Reply) -> Reply | SubmitError | None:
+        word, _, rest = step.out.partition("\n")
+        if word == "found":
+            return journal.parse(rest, submission.folder.job, self.backend_uid, clock.now())
+        return outcome(step)
+
+    async def close_entries(self, finals: Sequence[Entry], deleted: Sequence[JobFolder]) -> dict[str, str]:
+        """Write the entries of jobs that have expired, and remove those of deleted ones. Says what failed."""
+        steps = {one.path: join(["jf_strike", one.journal]) for one in deleted}
+        for one in finals:
+            steps[one.folder.path] = (
+                f"{one.assignments()}\njf_entry() {{ {printing(one.text)}\n}}\njf_note_final"
+            )
+        replies = await self._shell.run(steps, prelude=_REMOVING)
+        return {path: reply.words for path, reply in replies.items() if reply.status != 0}
 
     async def forget(self, submissions: Sequence[Submission]) -> None:
         """Free the numbers of submissions that the scheduler has clearly not taken."""
@@ -154,17 +185,14 @@ class Site:
 
     async def remove(self, folders: Sequence[JobFolder]) -> dict[str, str]:
         """Remove jobs' folders, and say by path why any of them stays."""
-        steps = {one.path: join(["jf_discard", one.root, one.tombstone, one.path]) for one in folders}
+        steps = {one.path: _burying("jf_discard", one) for one in folders}
         steps |= {one.root: join(["jf_empty_trash", one.root]) for one in folders}
         replies = await self._shell.run(steps, prelude=_REMOVING)
         return {path: reply.words for path, reply in replies.items() if reply.status != 0}
 
     async def keep(self, notes: Mapping[JobFolder, str]) -> dict[str, str]:
         """Remove jobs' Secrets and bookkeeping, leave a note in each folder, and say by path what failed."""
-        steps = {
-            one.path: join(["jf_keep", one.root, one.tombstone, one.path, note])
-            for one, note in notes.items()
-        }
+        steps = {one.path: _burying("jf_keep", one, note) for one, note in notes.items()}
         replies = await self._shell.run(steps, prelude=_REMOVING)
         return {path: reply.words for path, reply in replies.items() if reply.status != 0}
 
@@ -192,6 +220,12 @@ class Site:
         """Add to files, by path, as long as their folders exist."""
         steps = {path: join(["jf_append", path, text]) for path, text in texts.items()}
         await self._shell.run(steps, prelude=_APPENDING)
+
+
+def _burying(function: str, folder: JobFolder, *more: str) -> str:
+    """Builds the step that calls a function of login/remove.sh for a job's folder."""
+    call = join([function, folder.root, folder.tombstone, folder.path, *more])
+    return f"jf_journal={quote(folder.journal)}\n{call}"
 
 
 def _entering(folder: AttemptFolder) -> str:

@@ -7,6 +7,7 @@ from shlex import join, quote
 
 from jobferry.api.status import Reason
 from jobferry.jobscript.job_files import JOB_BODY, JOB_SCRIPT
+from jobferry.jobscript.journal import Entry
 from jobferry.jobscript.layout import AttemptFolder
 from jobferry.lifecycle.evidence import Ambiguous, Retryable, SubmitError
 from jobferry.transport.shell import Reply
@@ -28,14 +29,19 @@ class Submission:
     """A folder to make."""
     staged: Sequence[str] = ()
     """The positions whose inputs the login node must fetch first. That of a plain job is empty."""
+    entry: Entry | None = None
+    """What it compares with the site's journal, and leaves there."""
 
     @property
     def marker(self) -> str:
         """The name of the subfolder for its receipt, which keeps it from being made twice."""
         return f"submission.{self.number}"
 
-    def step(self, *, first: bool) -> str:
-        """Builds the step that defines what `jf_submit` needs, and calls it."""
+    def step(self, *, first: bool, first_of_job: bool) -> str:
+        """Builds the step that defines what `jf_submit` needs, and calls it.
+
+        A job's entry goes to the site once per session. If it is not written, none of the job is submitted.
+        """
         folder = self.folder
         names = sorted(self.files, key=lambda name: name == JOB_SCRIPT)
         values = {
@@ -49,12 +55,14 @@ class Submission:
             "last_line": str(self.files[JOB_SCRIPT]).removesuffix("\n").rpartition("\n")[2],
         }
         functions = {
-            "write": " && ".join(f'{_printing(self.files[name])} >"$1"/{name}' for name in names),
+            "write": " && ".join(f'{printing(self.files[name])} >"$1"/{name}' for name in names),
             "is_ready": join(["jf_on_login", "inputs", folder.path, *self.staged]) if self.staged else ":",
             "send": self.command,
+            "entry": printing(self.entry.text) if self.entry and first_of_job else "false",
         }
         return "\n".join(
             [
+                self.entry.assignments() if self.entry else "jf_journal=",
                 *(f"jf_{name}={quote(value)}" for name, value in values.items()),
                 *(f"jf_{name}() {{ {body}\n}}" for name, body in functions.items()),
                 join(["jf_submit", *(f"{self.marker}/{name}" for name in names)]),
@@ -68,6 +76,7 @@ def preparation(submissions: Sequence[Submission]) -> str:
     for one in submissions:
         tombstone, path = one.folder.job.tombstone, one.folder.path
         own += [tombstone, path, tombstone, f"{path}/{one.marker}"]
+        own += [tombstone, one.folder.job.journal.rpartition("/")[0]] if one.entry else []
         work_dirs += [tombstone, one.work_dir] if one.work_dir else []
     return "\n".join(
         [f"jf_body={quote(JOB_BODY)}", join(["jf_make", "-m700", *own]), join(["jf_make", "", *work_dirs])]
@@ -86,7 +95,7 @@ def outcome(step: Reply) -> Reply | SubmitError | None:
     return Reply(int(whole[2]), whole[1]) if whole else Ambiguous("an earlier submission left no receipt")
 
 
-def _printing(content: str | bytes) -> str:
+def printing(content: str | bytes) -> str:
     """Build a command that prints this content. A job script's body goes to the site once per session."""
     if isinstance(content, str) and content.endswith(JOB_BODY):
         return f'printf %s {quote(content.removesuffix(JOB_BODY))} "$jf_body"'

@@ -9,6 +9,7 @@ from jobferry.api.status import JobStatus, Phase, Reason
 
 # An Event's message may have 1,024 bytes in some clients' eyes, and no reader wants more.
 MAX_MESSAGE = 1000
+OUTDATED = "Outdated"
 _SIMULATED = "Simulated, so nothing runs: "
 
 
@@ -76,6 +77,12 @@ def with_conditions(job: BatchJob, status: JobStatus, now: datetime) -> JobStatu
         )
         for kind, holds in states.items()
     ]
+    if status.outdated_by:
+        why = f"Its inputs are from an earlier run of {', '.join(status.outdated_by)}"
+        earlier = job.status.conditions
+        conditions.append(
+            condition(OUTDATED, True, "NewerInputs", why, earlier=earlier, generation=generation, now=now)
+        )
     privileged = status.privileged or Privileged(requested=job.spec.privileged)
     if status.reason == Reason.PRIVILEGED_DENIED:
         privileged = Privileged(requested=True, granted=False, message=message)

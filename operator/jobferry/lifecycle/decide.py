@@ -8,7 +8,7 @@ from jobferry.api.attempt import SIMULATED
 from jobferry.api.job import BatchJob
 from jobferry.api.status import JobStatus, Phase, Reason
 from jobferry.api.token import Token
-from jobferry.lifecycle import desired_state, edits, expiry, keeping, overflow, single
+from jobferry.lifecycle import adoption, desired_state, edits, expiry, keeping, overflow, single, versions
 from jobferry.lifecycle.array import decide as array
 from jobferry.lifecycle.conditions import with_conditions
 from jobferry.lifecycle.decision import Action, BackendView, Decision
@@ -52,8 +52,9 @@ def decide(
     else:
         decision = single.begin(job, backend, upstream, now, token)
     status = overflow.after_step(status, _cancelled_if_outdated(job, decision.status))
+    status = adoption.with_submission(job, status, token)
     if isinstance(backend, BackendView):
-        status = keeping.with_reads(status, backend.reads)
+        status = versions.with_versions(keeping.with_reads(status, backend.reads), backend)
     return replace(decision, status=with_conditions(job, status, now))
 
 

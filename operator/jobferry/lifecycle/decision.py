@@ -8,6 +8,7 @@ from enum import Enum, auto
 from jobferry.api.attempt import PastAttempt, Placement
 from jobferry.api.status import JobStatus, Reason
 from jobferry.api.token import Token
+from jobferry.api.versions import Snapshot, UpstreamRun
 from jobferry.lifecycle.evidence import Refused, Retryable
 
 
@@ -33,6 +34,8 @@ class BackendView:
     room: int = 1
     """How many more tasks this job may have there now."""
     max_jobs: int = 1
+    has_journal: bool = False
+    """Each submission first looks on the site for a run that the status does not know."""
     superseded: bool = False
     """The job is pinned to it, but its spec no longer leads there."""
     overflows: bool = False
@@ -46,6 +49,9 @@ class BackendView:
     """The version of the Secrets that an attempt would be given now."""
     reads: tuple[str, ...] = ()
     """The jobs whose folders an attempt would link to now, as in `status.reads`."""
+    snapshot: Snapshot | None = None
+    upstreams: tuple[UpstreamRun, ...] = ()
+    """The snapshot and the other jobs' runs that an attempt would be given now."""
 
     @property
     def awaits_input(self) -> bool:

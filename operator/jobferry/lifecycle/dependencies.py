@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from jobferry.api.campaign import Dependency
 from jobferry.api.job import BatchJob
 from jobferry.api.status import Phase, Reason
+from jobferry.api.versions import UpstreamRun
 from jobferry.lifecycle.evidence import Refused, Retryable
 
 _NAMES_SHOWN = 5
@@ -23,6 +24,10 @@ class Upstream:
     """It has been deleted."""
     holds: tuple[str, ...] = ()
     """The jobs that must not expire, since this one may still start or be tried again."""
+    run: UpstreamRun | None = None
+    """Its latest run. None while it is new, and may yet adopt the one that others have read."""
+    finished: bool = False
+    """That run has ended, even if the spec has been edited since."""
 
     @property
     def awaits(self) -> tuple[str, ...]:

@@ -52,7 +52,10 @@ def obstacle(
     """Return why no new attempt may be made now, or None if one may."""
     if job.spec.cancel:
         return CANCELLED
-    if names.RESTORED_LABEL in job.metadata.labels:
+    # A journal is read as the attempt is submitted, and that holds a restored job unless it is adopted.
+    if names.RESTORED_LABEL in job.metadata.labels and not (
+        isinstance(backend, BackendView) and backend.has_journal
+    ):
         return RESTORED
     if job.spec.suspend:
         return SUSPENDED

@@ -7,6 +7,7 @@ from typing import Any
 
 from jobferry.api.job import JobSpec
 from jobferry.api.status import JobStatus, Phase, Reason
+from jobferry.api.versions import Snapshot
 
 Fields = Mapping[str, Any]
 
@@ -57,11 +58,12 @@ def with_settings(spec: JobSpec, status: JobStatus) -> JobStatus:
 
 def _hash(spec: JobSpec, first: Fields, second: Fields) -> str:
     """Return a digest of the first fields and, if any of the second is set, a dash and a digest of those."""
-    main, extra = _values(spec, first), _values(spec, second)
+    main, extra = values_of(spec, first), values_of(spec, second)
     return "-".join(map(digest, [main, extra] if extra else [main]))
 
 
-def _values(spec: JobSpec, fields: Fields) -> Fields:
+def values_of(spec: JobSpec, fields: Fields) -> Fields:
+    """Return these fields of a spec as JSON."""
     # Defaults are left out, so that a release which adds a field runs nothing again.
     values = spec.model_dump(mode="json", by_alias=True, include=fields, exclude_defaults=True)
     return {name: value for name, value in values.items() if (name, value) != ("array", {})}
@@ -77,7 +79,7 @@ def has_begun(status: JobStatus) -> bool:
 
 
 def work_changed(spec: JobSpec, status: JobStatus) -> bool:
-    """True if the spec calls for a new run, in place of the one that the status describes.
+    """True if the spec or a newer input calls for a new run, in place of the one that the status describes.
 
     Under `updatePolicy: Ignore`, a run that has begun gives way only to a new `runId`, or if it leaves a
     simulation.
@@ -87,7 +89,12 @@ def work_changed(spec: JobSpec, status: JobStatus) -> bool:
         return True
     if spec.update_policy == "Ignore" and has_begun(status):
         return old.partition("-")[2] != new.partition("-")[2]
-    return old != new
+    return old != new or bool(status.outdated_by)
+
+
+def what_changed(status: JobStatus) -> str:
+    """Say why a run gives way to a new one, as the start of a sentence."""
+    return f"Job {status.outdated_by[0]} has a new run" if status.outdated_by else "The spec has changed"
 
 
 def leaves_simulation(spec: JobSpec, status: JobStatus) -> bool:
@@ -100,7 +107,7 @@ def leaves_simulation(spec: JobSpec, status: JobStatus) -> bool:
 
 def request_changed(spec: JobSpec, status: JobStatus) -> bool:
     """True if what the spec asks of a scheduler has changed since the status recorded its hash."""
-    return (status.settings_hash or "").partition("-")[0] != digest(_values(spec, REQUEST_FIELDS))
+    return (status.settings_hash or "").partition("-")[0] != digest(values_of(spec, REQUEST_FIELDS))
 
 
 def must_run_again(spec: JobSpec, finished: JobStatus) -> bool:
@@ -130,12 +137,18 @@ def start_over(spec: JobSpec, status: JobStatus, *, new_run: bool = False) -> Jo
         leftovers=status.folders or None,
         expiries=status.expiries,
         undelivered=status.undelivered,
+        reruns=status.reruns,
+        lineage=status.lineage,
+        format_version=status.format_version,
         conditions=status.conditions,
     )
     fresh = with_settings(spec, fresh)
     if new_work:
         return fresh
     fresh = fresh.but(attempts=status.attempts, tasks=status.tasks, simulated=status.simulated)
+    if status.attempts or status.array:
+        snapshot = _next_snapshot(spec, status)
+        fresh = fresh.but(snapshot=snapshot, upstreams=status.upstreams, outdated_by=status.outdated_by)
     if not (status.finished or request_changed(spec, status)):
         fresh = fresh.but(overflowed_from=status.overflowed_from)
     # What an earlier attempt wrote into the working folder can hold the Secrets that it had.
@@ -152,6 +165,15 @@ def start_over(spec: JobSpec, status: JobStatus, *, new_run: bool = False) -> Jo
     if status.finished:
         return fresh
     return fresh.but(retries=status.retries, retry_time=status.retry_time)
+
+
+def _next_snapshot(spec: JobSpec, status: JobStatus) -> Snapshot | None:
+    """Return the run's snapshot, which is marked to be read again if a new `retryId` revives the job."""
+    # An array's rows are fixed even without one.
+    snapshot = status.snapshot or (Snapshot() if status.array else None)
+    if snapshot and status.finished and spec.retry_id != (snapshot.retry_id or ""):
+        return snapshot.but(reread=True)
+    return status.snapshot
 
 
 def _has_lost_its_folder(spec: JobSpec, status: JobStatus) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import Enum, auto
 
-from jobferry.api.status import Reason
+from jobferry.api.status import JobStatus, Reason
 
 NO_REPORT = "their staging was interrupted"
 
@@ -137,7 +137,30 @@ class Ambiguous:
     """Set if the error looks like a site's refusal. The job fails with it once a listing lacks the job."""
 
 
-SubmitError = Refused | Retryable | Ambiguous
+@dataclass(frozen=True, kw_only=True)
+class EarlierRun:
+    """Holds one entry of a site's journal, from a job of the same namespace and name."""
+
+    id: str
+    """That of its lineage."""
+    path: str
+    name: str | None
+    status: JobStatus | None
+    """The job's name, and its status at its latest submission. Both are None if they cannot be read."""
+    from_here: bool
+    """This very backend object wrote it."""
+    alive_at: datetime | None
+    """When another backend that wrote it last showed life. None once that has stopped."""
+
+
+@dataclass(frozen=True)
+class Found:
+    """Says that nothing was submitted, since the site's journal may know a run that the status does not."""
+
+    runs: tuple[EarlierRun, ...]
+
+
+SubmitError = Refused | Retryable | Ambiguous | Found
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -33,6 +33,9 @@ def expire(job: BatchJob, now: datetime, *, needed: bool) -> Decision:
         return Decision(status, Action.DELETE)
     if not status.expired and names.ORPHAN_ANNOTATION not in job.metadata.annotations:
         # Saved first, so that no later run can be given a folder that is about to go.
+        place = status.latest_placement
+        if status.lineage and place and place.folder:
+            status = status.but(lineage=status.lineage.but(expired_at=place))
         return Decision(
             status.but(expired=True, expiries=(status.expiries or 0) + 1, leftovers=status.folders or None)
         )

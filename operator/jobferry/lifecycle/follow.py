@@ -9,7 +9,16 @@ from jobferry.api.status import JobStatus, Reason
 from jobferry.api.units import format_duration
 from jobferry.lifecycle.decision import Action, BackendView
 from jobferry.lifecycle.desired_state import RESTORED, DesiredState
-from jobferry.lifecycle.evidence import Ambiguous, Claim, Evidence, Observation, Refused, Retryable, Stage
+from jobferry.lifecycle.evidence import (
+    Ambiguous,
+    Claim,
+    Evidence,
+    Found,
+    Observation,
+    Refused,
+    Retryable,
+    Stage,
+)
 from jobferry.lifecycle.outcome import Outcome, conclude
 from jobferry.lifecycle.transitions import followed_again, identified, observed, waiting
 
@@ -56,7 +65,8 @@ def follow(
     subject = f"{backend.noun} {status.native_id}" if status.native_id else f"The {backend.noun}"
 
     stopped = not started and _gone_for_good(status, evidence)
-    if stopped and (attempt.withdrawing or (seen and seen.removed_while_gated)) and not attempt.cancelling:
+    taken_back = attempt.withdrawing or attempt.adopted or (seen and seen.removed_while_gated)
+    if stopped and taken_back and not attempt.cancelling:
         if overdue and not desired.withdraw:
             return Step(status, outcome=_timed_out(status, subject, desired))
         return Step(status, withdrawn=True)
@@ -121,9 +131,9 @@ def _next_step(
         return Step(status, Action.WITHDRAW)
     if status.native_id:
         return Step(status, _next_action(evidence.observation, evidence, backend))
-    return (
-        Step(waiting(status, RESTORED)) if desired.restored else _submit(status, attempt, backend, evidence)
-    )
+    if desired.restored and not backend.has_journal:
+        return Step(waiting(status, RESTORED))
+    return _submit(status, attempt, backend, evidence)
 
 
 def _timed_out(status: JobStatus, subject: str, desired: DesiredState) -> Outcome:
@@ -199,6 +209,8 @@ def _submit(status: JobStatus, attempt: Attempt, backend: BackendView, evidence:
     if not isinstance(submit_error, Ambiguous):
         if backend.obstacle:
             return Step(waiting(status, backend.obstacle))
+        if isinstance(submit_error, Found):
+            return Step(status)
         return Step(waiting(status, submit_error) if submit_error else status, Action.SUBMIT)
 
     message = (

@@ -79,9 +79,8 @@ def advance(job: BatchJob, backend: BackendView, evidence: Evidence, now: dateti
     if edits.work_changed(spec, status) or (
         status.phase is Phase.FAILED and not step.outcome.final and edits.request_changed(spec, status)
     ):
-        return _again(
-            job, status, Retryable(Reason.SUBMITTING, f"{said}. The spec has changed since, so it runs again")
-        )
+        why = f"{said}. {edits.what_changed(status)} since, so it runs again"
+        return _again(job, status, Retryable(Reason.SUBMITTING, why))
     retry = retries.granted(spec.retry, status.retries, step.outcome)
     if retry is None or (status.attempt and status.attempt.cancelling):
         return Decision(edits.with_settings(spec, status))
@@ -100,7 +99,7 @@ def _why_withdrawn(job: BatchJob, backend: BackendView, status: JobStatus) -> Re
     if backend.awaits_input and isinstance(backend.obstacle, Retryable):
         return backend.obstacle
     if status.attempt and status.attempt.withdrawing:
-        return Retryable(Reason.SUBMITTING, "The spec changed before the job started")
+        return Retryable(Reason.SUBMITTING, f"{edits.what_changed(status)}, and the job had not started")
     return Retryable(
         Reason.SUBMITTING, f"The {backend.noun} was removed before the operator had let it start"
     )

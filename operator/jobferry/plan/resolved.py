@@ -6,9 +6,20 @@ from dataclasses import dataclass, field
 from jobferry.api.files import Input
 from jobferry.api.job import JobSpec
 from jobferry.api.references import KeyReference
+from jobferry.api.versions import UpstreamRun
 from jobferry.plan.masks import Masks
 
 Row = Mapping[str, str]
+
+
+def values_part(config_map: str) -> str:
+    """Name the part of a run's snapshot that has the script, variables and inputs from this ConfigMap."""
+    return f"values/{config_map}"
+
+
+def volume_part(config_map: str) -> str:
+    """Name the part of a run's snapshot that a pod mounts in place of this ConfigMap."""
+    return f"volume/{config_map}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +49,10 @@ class ResolvedReferences:
     credentials: Mapping[str, Mapping[str, bytes]] = field(default_factory=dict, repr=False)
     """The Secrets of the stores, by name."""
     masks: Masks = field(default_factory=Masks)
+    upstreams: tuple[UpstreamRun, ...] = ()
+    """The runs of other jobs that the sources come from."""
+    copies: Mapping[str, str] = field(default_factory=dict)
+    """The ConfigMaps that hold the run's snapshot, by part. A kubelet reads these, and not the originals."""
 
     @property
     def reads(self) -> tuple[str, ...]:

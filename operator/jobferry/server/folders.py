@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from jobferry.api import formats
+from jobferry.api.job import short_uid
 from jobferry.api.status import JobStatus
 from jobferry.backends.contract import Backend
 from jobferry.controller.backend.reconciler import BackendReconciler
 from jobferry.controller.job.readers import Readers
-from jobferry.jobscript.layout import FOLDER_NAME, JobFolder, short_uid
+from jobferry.jobscript.layout import FOLDER_NAME, JobFolder
 from jobferry.jobscript.reading import MOST_FOLDERS, FileReader
 from jobferry.kube.cache import Cache
 from jobferry.kube.client import Object
@@ -75,9 +76,13 @@ class FolderRequests:
         return {"left": {JobFolder(path).name: why for path, why in left.items()}}
 
     def _owners(self, namespace: str) -> dict[str, Object]:
-        """Return the namespace's jobs by their short UIDs."""
+        """Return the namespace's jobs by the ids that their folders have."""
         bodies = (self._jobs.get(key) for key in self._jobs if key[0] == namespace)
-        return {short_uid(body["metadata"]["uid"]): body for body in bodies if body}
+        return {_folder_id(body): body for body in bodies if body}
+
+
+def _folder_id(body: Object) -> str:
+    return body.get("status", {}).get("lineage", {}).get("id") or short_uid(body["metadata"]["uid"])
 
 
 def _uses(body: Object, folder: JobFolder) -> bool:

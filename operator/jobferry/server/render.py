@@ -12,6 +12,7 @@ from jobferry.controller.backend.reconciler import BackendReconciler
 from jobferry.controller.job.preflight import Preflight
 from jobferry.controller.job.references import References
 from jobferry.controller.job.rows import ArrayRows
+from jobferry.controller.job.snapshots import Snapshots
 from jobferry.errors import Refusal
 from jobferry.kube.client import SECRETS, Api, Object, Resource
 from jobferry.lifecycle.array.refill import LARGEST_BATCH
@@ -41,7 +42,9 @@ async def render(api: Api, backends: BackendReconciler, job: BatchJob) -> Object
     if not members:
         raise Refusal(f"Pool {chosen.name} has no member for this namespace")
     references = _WithoutSecrets(api, job, backends.credentials_in(job.metadata.namespace))
-    preflights = {one: await Preflight.of(job, one, references, ArrayRows(api)) for one in members}
+    preflights = {
+        one: await Preflight.of(job, one, references, ArrayRows(api), Snapshots(api)) for one in members
+    }
     running = next((one for one in members if not preflights[one].view(one).obstacle), members[0])
     preflight = preflights[running]
     plan, backend, view = preflight.plan, running.worker.backend, preflight.view(running)

@@ -6,7 +6,7 @@ from importlib.resources import files
 from jobferry.api import names, units
 from jobferry.api.backend import BackendSpec
 from jobferry.api.meta import Metadata
-from jobferry.api.pod import PodOptions, PodSettings
+from jobferry.api.pod import PodOptions, PodSettings, Volume
 from jobferry.api.status import Reason
 from jobferry.backends.pod import kueue, staging
 from jobferry.errors import Refusal
@@ -15,6 +15,7 @@ from jobferry.jobscript.job_files import header
 from jobferry.kube.client import Object
 from jobferry.plan.capabilities import Capabilities
 from jobferry.plan.model import Plan
+from jobferry.plan.resolved import volume_part
 from jobferry.plan.script import unix_lines
 
 CONTAINER = "main"
@@ -79,7 +80,7 @@ def manifest(plan: Plan, token: str, backend: BackendSpec, index: int | None = N
     """Build an attempt's pod. `index` is that of the task, in an array."""
     job, settings = plan.job.metadata, backend.pod
     options = plan.job.spec.pod or PodOptions()
-    volumes = [volume.to_json() for volume in [*settings.volumes, *options.volumes]]
+    volumes = [volume.to_json() for volume in [*settings.volumes, *_own_volumes(plan, options)]]
     mounts = [mount.to_json() for mount in [*settings.volume_mounts, *options.volume_mounts]]
     volumes.append({"name": "jobferry-scratch", "emptyDir": {}})
     mounts.append({"name": "jobferry-scratch", "mountPath": _SCRATCH_FOLDER})
@@ -130,6 +131,18 @@ def manifest(plan: Plan, token: str, backend: BackendSpec, index: int | None = N
             "initContainers": before,
         },
     }
+
+
+def _own_volumes(plan: Plan, options: PodOptions) -> list[Volume]:
+    """Return the job's volumes, with the run's copy in place of each ConfigMap."""
+    return [
+        volume.but(
+            config_map=source.but(name=plan.resolved.copies.get(volume_part(source.name), source.name))
+        )
+        if (source := volume.config_map)
+        else volume
+        for volume in options.volumes
+    ]
 
 
 def _container(plan: Plan, options: PodOptions, backend: BackendSpec, index: int | None) -> Object:

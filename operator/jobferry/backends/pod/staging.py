@@ -9,6 +9,7 @@ from jobferry.errors import Refusal
 from jobferry.jobscript import transfers
 from jobferry.kube.client import Object
 from jobferry.plan.model import Plan
+from jobferry.plan.resolved import values_part
 from jobferry.transport.shell_source import fill, load
 
 INPUTS, OUTPUTS = "stage-in", "stage-out"
@@ -57,9 +58,11 @@ def volumes(plan: Plan) -> list[Object]:
     for place, one in enumerate(plan.resolved.sources):
         if key := one.input.config_map_key_ref or one.input.secret_key_ref:
             items = [{"key": key.key, "path": f"input.{place}"}]
-            sources.append(
-                {"secret" if one.input.secret_key_ref else "configMap": {"name": key.name, "items": items}}
-            )
+            if one.input.secret_key_ref:
+                sources.append({"secret": {"name": key.name, "items": items}})
+            else:
+                name = plan.resolved.copies.get(values_part(key.name), key.name)
+                sources.append({"configMap": {"name": name, "items": items}})
     for place, (name, keys) in enumerate(plan.resolved.credentials.items()):
         if items := [{"key": key, "path": f"credentials.{place}.{key}"} for key in keys]:
             sources.append({"secret": {"name": name, "items": items}})

@@ -7,10 +7,12 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from jobferry import clock
+from jobferry.api import units
 from jobferry.api.backend import BatchBackend, Capacity
 from jobferry.api.job import BatchJob
 from jobferry.api.token import Token
 from jobferry.backends.contract import (
+    INSPECTION_INTERVAL,
     SUBMISSIONS_PER_CALL,
     Backend,
     BackendContext,
@@ -30,6 +32,7 @@ from jobferry.backends.scheduler.files import SharedFolderFiles
 from jobferry.backends.scheduler.submitting import Submitter, folder_of
 from jobferry.backends.scheduler.tracing import is_plain, trace
 from jobferry.errors import BackendError
+from jobferry.jobscript.journal import Entry
 from jobferry.jobscript.layout import JobFolder
 from jobferry.jobscript.records import SEAL, Traces
 from jobferry.jobscript.site import Site
@@ -55,7 +58,7 @@ _CALLS = {
 class BatchSystem(Backend):
     """Runs a driver's commands on a login node, and checks their answers against the shared folder."""
 
-    needs_folder = True
+    needs_folder = has_journal = True
 
     def __init__(
         self, resource: BatchBackend, driver: Driver, transport: Transport, context: BackendContext
@@ -80,7 +83,9 @@ class BatchSystem(Backend):
         return make_plan(job, self.spec, self._driver.capabilities, resolved)
 
     async def inspect(self) -> Report:
-        problem = await self._site.open()
+        # One inspection may fail, and an operator may restart, before other clusters take this one for lost.
+        interval = max(INSPECTION_INTERVAL, units.seconds(self.spec.poll_interval))
+        problem = await self._site.open(alive_for=2.5 * interval)
         self._submitter.forget_limit()
         with self._noting_failure():
             report = self._driver.parse_probe(await self._ask("probe", self._driver.probe_steps()))
@@ -89,8 +94,7 @@ class BatchSystem(Backend):
     def places(self, plan: Plan) -> Places:
         if self._site.root is None:
             return Places(None, None, None)
-        status = plan.job.status
-        folder, run = JobFolder.of(plan.job.metadata, self._site.root, status.expiries), status.run or 1
+        folder, run = JobFolder.of(plan.job, self._site.root), plan.job.status.run or 1
         return Places(folder.path, plan.working_dir or folder.work_dir(run), folder.failures(run))
 
     def throttle_group(self, launch: Launch) -> Hashable:
@@ -238,6 +242,13 @@ class BatchSystem(Backend):
 
     async def keep(self, notes: Mapping[str, str]) -> dict[str, str]:
         return await self._site.keep({JobFolder(path): note for path, note in notes.items()})
+
+    async def close_entries(self, jobs: Mapping[str, BatchJob]) -> dict[str, str]:
+        deleted = {path for path, job in jobs.items() if job.metadata.deletion_timestamp}
+        finals = [
+            Entry.of(jobs[path], JobFolder(path), self._site.backend_uid) for path in jobs.keys() - deleted
+        ]
+        return await self._site.close_entries([*filter(None, finals)], [*map(JobFolder, deleted)])
 
     async def credentials_changed(self) -> bool:
         return await self._shell.transport.changed()

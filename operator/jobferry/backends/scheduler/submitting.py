@@ -11,6 +11,7 @@ from jobferry.backends import attempt_files
 from jobferry.backends.contract import SUBMISSIONS_PER_CALL, Handle, Launch
 from jobferry.backends.scheduler.driver import TIMED_OUT, Complaint, Driver, job_name
 from jobferry.jobscript import attempt_index, job_files
+from jobferry.jobscript.journal import Entry
 from jobferry.jobscript.layout import AttemptFolder, JobFolder
 from jobferry.jobscript.site import Site
 from jobferry.jobscript.submission import Submission
@@ -124,6 +125,7 @@ class Submitter:
             command=command,
             work_dir=None if plan.working_dir else setting.work_dir,
             staged=[task.handle.token.position_text for task in group] if on_login else (),
+            entry=Entry.of(plan.job, folder.job, self._site.backend_uid),
         )
 
     async def announced_ids(self, handles: Sequence[Handle]) -> dict[str, set[str]]:

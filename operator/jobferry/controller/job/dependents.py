@@ -3,20 +3,32 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
+from jobferry import clock
 from jobferry.api.job import BatchJob
 from jobferry.api.status import Phase, Reason
+from jobferry.api.versions import UpstreamRun
 from jobferry.kube.cache import Cache, Key
 from jobferry.kube.client import Object
-from jobferry.lifecycle import dependencies
+from jobferry.lifecycle import dependencies, edits, versions
+from jobferry.lifecycle.decide import upcoming
 from jobferry.lifecycle.dependencies import Upstream
 from jobferry.lifecycle.evidence import Refused, Retryable
+
+SETTLE = 5
+"""How long after an edit a job leaves for the same apply to reach the jobs that it reads, in seconds."""
+_SETTLING = Retryable(
+    Reason.WAITING_FOR_DEPENDENCY, "It waits a moment, in case the jobs that it reads are being edited too"
+)
 
 
 class Dependents:
     """Keeps the graph of dependencies between jobs in step with the cache."""
 
-    def __init__(self, jobs: Cache, wake: Callable[[Key], None]) -> None:
-        self._jobs, self._wake = jobs, wake
+    def __init__(
+        self, jobs: Cache, wake: Callable[[Key], None], wake_later: Callable[[Key, float], None]
+    ) -> None:
+        self._jobs, self._wake, self._wake_later = jobs, wake, wake_later
+        self._settled_at: dict[Key, float] = {}
         self._known: dict[Key, Upstream] = {}
         self._dependents: dict[Key, set[Key]] = defaultdict(set)
         self._suspects: set[Key] = set()
@@ -29,8 +41,19 @@ class Dependents:
         key = namespace, job.metadata.name
         if key in self._suspects and not self._is_in_a_cycle(key):
             self._suspects.discard(key)
-        return dependencies.check(
+        verdict = dependencies.check(
             job, lambda name: self._known.get((namespace, name)), in_a_cycle=key in self._suspects
+        )
+        left = self._settled_at.get(key, 0) - clock.monotonic()
+        if verdict is None and left > 0 and not edits.has_begun(upcoming(job)):
+            self._wake_later(key, left)
+            return _SETTLING
+        return verdict
+
+    def with_outdated_inputs(self, job: BatchJob) -> BatchJob:
+        """Return the job with those of its inputs marked that a new run is replacing."""
+        return versions.with_outdated_inputs(
+            job, lambda name: self._known.get((job.metadata.namespace, name))
         )
 
     def is_needed(self, key: Key) -> bool:
@@ -43,6 +66,10 @@ class Dependents:
         before, after = self._known.pop(key, None), summary(body) if body else None
         if after:
             self._known[key] = after
+        if body is None:
+            self._settled_at.pop(key, None)
+        elif not _is_observed(body) and any(self._has_ended((key[0], name)) for name in _sources(body)):
+            self._settled_at[key] = clock.monotonic() + SETTLE
         if before == after:
             return
         for name in before.needs if before else ():
@@ -56,6 +83,9 @@ class Dependents:
             self._wake(other)
         if (before.awaits if before else ()) != (after.awaits if after else ()):
             self._review_cycles(key)
+
+    def _has_ended(self, key: Key) -> bool:
+        return key in self._known and bool(self._known[key].ending)
 
     def _review_cycles(self, changed: Key) -> None:
         """Wake every job in a cycle that this job's change may have made or broken."""
@@ -102,21 +132,37 @@ def _reach(start: Key, neighbours: Callable[[Key], Iterable[Key]]) -> Iterator[K
 def summary(body: Object) -> Upstream:
     """Extract what other jobs need to know of this one. It builds no model, since there are many jobs."""
     metadata, status = body["metadata"], body.get("status", {})
-    current = status.get("observedGeneration") == metadata.get("generation")
+    finished = status.get("phase") in (Phase.SUCCEEDED, Phase.FAILED)
     # Deleting a job cancels it, which is no result for others to act on.
-    ended = (
-        current
-        and status.get("phase") in (Phase.SUCCEEDED, Phase.FAILED)
-        and "deletionTimestamp" not in metadata
-    )
-    needs = tuple(need["name"] for need in body["spec"].get("dependsOn", []))
-    needs += tuple(one["fromJob"] for one in body["spec"].get("inputs", []) if "fromJob" in one)
+    ended = finished and _is_observed(body) and "deletionTimestamp" not in metadata
+    needs = (*(need["name"] for need in body["spec"].get("dependsOn", [])), *_sources(body))
+    waits = status.get("phase") in (None, Phase.PENDING, Phase.SUSPENDED) and "nativeId" not in status
+    is_new = waits and status.get("run", 1) == 1 and "attempts" not in status
     return Upstream(
         Phase(status["phase"]) if ended else None,
         tuple(dict.fromkeys(needs)),
         "deletionTimestamp" in metadata,
         _held(body, needs) if ended else needs,
+        None if is_new else run_of(body),
+        finished,
     )
+
+
+def run_of(body: Object) -> UpstreamRun:
+    """Return what tells a job's latest run, and its latest try within that, from all others."""
+    status = body["status"]
+    tokens = status.get("lineage", {}).get("tokens") or [status.get("attempt", {}).get("token")]
+    return UpstreamRun(name=body["metadata"]["name"], run=status.get("run", 1), token=tokens[-1])
+
+
+def _is_observed(body: Object) -> bool:
+    """True if the job's status describes its current spec."""
+    return bool(body.get("status", {}).get("observedGeneration") == body["metadata"].get("generation"))
+
+
+def _sources(body: Object) -> list[str]:
+    """Return the jobs whose files a job reads."""
+    return [one["fromJob"] for one in body["spec"].get("inputs", []) if "fromJob" in one]
 
 
 def _held(body: Object, needs: tuple[str, ...]) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ from jobferry.api import names
 from jobferry.api.job import BatchJob
 from jobferry.api.status import JobStatus, Phase, Reason
 from jobferry.controller.writer import Writer
+from jobferry.lifecycle.conditions import OUTDATED
 from jobferry.plan.model import Plan
 
 _WARNINGS = {
@@ -22,9 +23,21 @@ def announce(writer: Writer, job: BatchJob, status: JobStatus, plan: Plan | None
     first_submission = (status.array and not before.array) or (new_attempt and not status.retries)
     for notice in plan.notices if plan and first_submission else ():
         writer.event(names.JOB, job.metadata, "OptionDropped", notice, warning=True)
+    if status.snapshot and before.snapshot and status.snapshot.revision > before.snapshot.revision:
+        tasks = f"Tasks {status.snapshot.tasks} get" if status.snapshot.tasks else "The job gets"
+        message = (
+            f"{tasks} the script, the ConfigMap values and the rows as they are now, for the new retryId"
+        )
+        writer.event(names.JOB, job.metadata, "NewRevision", message)
+    if (outdated := _outdated(status)) and not _outdated(before):
+        writer.event(names.JOB, job.metadata, OUTDATED, outdated)
     # The Event that follows in a moment says more.
     if new_attempt and status.reason == Reason.SUBMITTING:
         return
     if (before.phase, before.reason) != (status.phase, status.reason):
         warning = status.phase is Phase.FAILED or status.reason in _WARNINGS
         writer.event(names.JOB, job.metadata, status.reason or "", status.message or "", warning=warning)
+
+
+def _outdated(status: JobStatus) -> str | None:
+    return next((one.message for one in status.conditions if one.type == OUTDATED), None)

@@ -7,12 +7,13 @@ from jobferry.api.attempt import Placement
 from jobferry.api.job import BatchJob, Defaults
 from jobferry.api.status import Reason
 from jobferry.controller.backend.reconciler import BackendReconciler
+from jobferry.controller.backend.running import RunningBackend
 from jobferry.controller.job.readers import Readers
 from jobferry.controller.job.state import Cleanup, JobState
 from jobferry.controller.pod_finalizer import owner_of
 from jobferry.controller.writer import Writer
+from jobferry.dispatch.worker import Removal
 from jobferry.errors import NotReadyReason
-from jobferry.jobscript.layout import short_uid
 from jobferry.kube.cache import Key
 from jobferry.kube.caches import Caches
 from jobferry.kube.client import JOBS, PODS, Api, Object
@@ -72,7 +73,33 @@ class JobFinalizer:
             if place.where not in cleanup.done and self._release_folder(job, place, cleanup):
                 cleanup.done.add(place.where)
                 cleanup.pending.pop(place.where, None)
-        return all(place.where in cleanup.done for place in job.status.folders)
+        closed = self._close_entry(job, cleanup)
+        return closed and all(place.where in cleanup.done for place in job.status.folders)
+
+    def _close_entry(self, job: BatchJob, cleanup: Cleanup) -> bool:
+        """Have an expired job's final status put in the journal, or taken out once the job is deleted.
+
+        Its records are gone, so only that status keeps a new cluster from running it again. True when done.
+        """
+        place = job.status.lineage.expired_at if job.status.lineage else None
+        running = place and self._backends.at(place, job.metadata.namespace)
+        if not (place and place.folder and running and running.worker.backend.has_journal):
+            return True
+        name = f"entry {bool(job.metadata.deletion_timestamp)}"
+        worker, removal = cleanup.pending.get(name, (None, None))
+        if removal and removal.done:
+            if removal.why_left and name not in cleanup.done:
+                self._warn(
+                    job, "FolderLeft", f"Its entry in the site's journal is out of date: {removal.why_left}"
+                )
+            cleanup.done.add(name)
+            return True
+        if worker is not running.worker:
+            wanted = Removal((job.metadata.namespace, job.metadata.name), place.folder, None, entry_of=job)
+            running.worker.call_off(wanted)
+            cleanup.pending[name] = running.worker, running.worker.remove(wanted)
+        self._say_if_not_ready(job, cleanup, running)
+        return False
 
     def _release_folder(self, job: BatchJob, place: Placement, cleanup: Cleanup) -> bool:
         """Ask for one folder to be kept or removed, and return True once that is done or cannot be.
@@ -96,7 +123,7 @@ class JobFinalizer:
         note = f"{job.metadata.name} {job.status.reason or Reason.CANCELLED}" if why_kept else None
         # Even a folder that is kept loses its inputs from Secrets.
         loses_files = not note or any(one.secret_key_ref for one in job.spec.inputs)
-        reader = self._readers.one_of(key[0], short_uid(job.metadata.uid)) if loses_files else None
+        reader = self._readers.one_of(key[0], job.folder_id) if loses_files else None
         if worker and removal and (reader or removal.note != note):
             worker.call_off(removal)
             del cleanup.pending[place.where]
@@ -105,11 +132,17 @@ class JobFinalizer:
             self._say_once(job, cleanup, "reader", f"Job {reader} is reading its folder")
             return False
         if worker is not running.worker or place.where not in cleanup.pending:
-            cleanup.pending[place.where] = running.worker, running.worker.remove(key, place.folder, note)
+            cleanup.pending[place.where] = (
+                running.worker,
+                running.worker.remove(Removal(key, place.folder, note)),
+            )
+        self._say_if_not_ready(job, cleanup, running)
+        return False
+
+    def _say_if_not_ready(self, job: BatchJob, cleanup: Cleanup, running: RunningBackend) -> None:
         failure = running.worker.not_ready
         if failure and failure.reason is not NotReadyReason.CONNECTING:
-            self._say_once(job, cleanup, failure.reason, f"Backend {place.name} is not ready: {failure}")
-        return False
+            self._say_once(job, cleanup, failure.reason, f"Backend {running.name} is not ready: {failure}")
 
     def _say_once(self, job: BatchJob, cleanup: Cleanup, cause: str, why: str) -> None:
         """Say in an Event why the deletion waits, unless this cause has been given before."""

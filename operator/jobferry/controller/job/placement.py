@@ -88,6 +88,14 @@ class Target:
     def worker(self) -> BackendWorker | None:
         return self.running.worker if self.running else None
 
+    def held_by(self, cause: Retryable) -> "Target":
+        """Return the same target, where nothing may be submitted for this cause."""
+        return (
+            replace(self, view=replace(self.view, obstacle=cause))
+            if isinstance(self.view, BackendView)
+            else self
+        )
+
     def next_overflow(self, status: JobStatus) -> datetime | None:
         """Return when to consider the job for its pool's next member, unless that has just been done."""
         due = self.candidates and replace(self.candidates, pinned=self.running).overflow_time(status)

@@ -6,10 +6,12 @@ from jobferry.api import units
 from jobferry.api.attempt import Placement
 from jobferry.api.job import BatchJob
 from jobferry.api.status import JobStatus, Reason
+from jobferry.api.versions import Snapshot
 from jobferry.backends.contract import Places
 from jobferry.controller.backend.running import RunningBackend
 from jobferry.controller.job.references import Missing, References
 from jobferry.controller.job.rows import ArrayRows, RowSet
+from jobferry.controller.job.snapshots import Snapshots, Version
 from jobferry.errors import Refusal
 from jobferry.lifecycle import edits
 from jobferry.lifecycle.decide import is_array, upcoming
@@ -25,10 +27,17 @@ class Preflight:
     plan: Plan | None = None
     rows: RowSet | None = None
     obstacle: Refused | Retryable | None = None
+    version: Version | None = None
+    snapshot: Snapshot | None = None
 
     @classmethod
     async def of(
-        cls, job: BatchJob, running: RunningBackend, references: References, array_rows: ArrayRows
+        cls,
+        job: BatchJob,
+        running: RunningBackend,
+        references: References,
+        array_rows: ArrayRows,
+        snapshots: Snapshots,
     ) -> "Preflight":
         """Read what the job refers to, and have the backend plan it. It needs no connection to the site."""
         planned = job.but(status=upcoming(job))
@@ -37,13 +46,17 @@ class Preflight:
             return cls()
         try:
             rows = await array_rows.of(planned, references) if is_array(planned.status, job) else None
+            version = await snapshots.of(planned, references)
+            references = references.fixed(version.spec, version.config_maps)
             resolved = replace(
                 await references.resolved(running.worker.backend.site), rows=rows.rows if rows else ()
             )
-            plan = running.worker.backend.plan(planned, resolved)
+            plan = running.worker.backend.plan(planned.but(spec=version.spec), resolved)
             if references.unready:
                 return cls(obstacle=Retryable(Reason.WAITING_FOR_DEPENDENCY, references.unready))
-            return cls(plan, rows)
+            return cls(
+                plan, rows, version=version, snapshot=version.snapshot(planned, rows.digest if rows else None)
+            )
         except Missing as missing:
             # An attempt that is not yet submitted must learn that its inputs are outdated all the same.
             if planned.status.pinned:
@@ -75,12 +88,15 @@ class Preflight:
             most_memory=units.format_mebibytes(units.mebibytes(limits.memory) // nodes)
             if limits.memory
             else None,
+            has_journal=backend.has_journal,
             max_jobs=backend.spec.max_jobs,
             task_count=self.rows.count if self.rows else 0,
             rows=self.rows.digest if self.rows else None,
             record=places.record,
             secrets_version=plan.resolved.masks.version if plan else None,
             reads=plan.resolved.reads if plan else (),
+            snapshot=self.snapshot,
+            upstreams=plan.resolved.upstreams if plan else (),
         )
 
 

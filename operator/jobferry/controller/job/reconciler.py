@@ -2,6 +2,7 @@
 
 import base64
 import secrets
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 
@@ -22,15 +23,17 @@ from jobferry.controller.job.preflight import Preflight, may_submit
 from jobferry.controller.job.readers import Readers
 from jobferry.controller.job.references import References
 from jobferry.controller.job.rows import ArrayRows
+from jobferry.controller.job.snapshots import Snapshots
 from jobferry.controller.job.state import JobState, Progress
 from jobferry.controller.writer import Writer
 from jobferry.kube.cache import Key, key_of, version_of
 from jobferry.kube.caches import Caches
 from jobferry.kube.client import Api, Object
 from jobferry.kube.work_queue import Priority, WorkQueue
+from jobferry.lifecycle import adoption, reruns
 from jobferry.lifecycle.decide import decide, is_over
-from jobferry.lifecycle.decision import Action, Decision
-from jobferry.lifecycle.evidence import Retryable
+from jobferry.lifecycle.decision import Action, BackendView, Decision
+from jobferry.lifecycle.evidence import Evidence, Found, Retryable
 
 ARRAY_PAUSE = 2
 """The least time between two reconciles of an array, in seconds."""
@@ -47,7 +50,7 @@ class JobReconciler:
         self.readers = Readers(self._cache)
         self._finalizer = JobFinalizer(api, caches, backends, writer, self.readers, self.queue.add_later)
         self._placer = Placer(backends, self.queue.add)
-        self._dependents = Dependents(self._cache, self.queue.add)
+        self._dependents = Dependents(self._cache, self.queue.add, self.queue.add_later)
         self._cache.listeners.append(self._job_changed)
 
     async def _reconcile(self, key: Key) -> None:
@@ -58,7 +61,9 @@ class JobReconciler:
         state = self._states[key]
         if why := formats.later_status(body):
             return self._leave_alone(body, state, why)
-        progress = state.progress = state.progress or Progress(LiveAttempts(key), ArrayRows(self._api))
+        progress = state.progress = state.progress or Progress(
+            LiveAttempts(key), ArrayRows(self._api), Snapshots(self._api)
+        )
         if (pause := progress.not_before - clock.monotonic()) > 0:
             return self.queue.add_later(key, pause)
 
@@ -72,11 +77,19 @@ class JobReconciler:
         if not has_finalizer:
             return await self._writer.finalizer(self._cache, body, present=True)
 
+        stored, job = job.status, self._dependents.with_outdated_inputs(reruns.applied(job))
         target = await self._find_target(job, body, progress)
         if target is None:
             return self.queue.add(key)
-        decision = self._decide(job, body, target, progress)
-        if decision.status != job.status:
+        evidence = progress.attempts.track(job, body, target.worker)
+        if verdict := _judge_journal(job, target, evidence):
+            if isinstance(verdict, adoption.Resolved):
+                return await self._go_on_from(verdict, job, body, state)
+            if self._is_time_to_look_again(key, progress):
+                return await self._go_on_from(adoption.Resolved(job.status), job, body, state)
+            target = target.held_by(verdict)
+        decision = self._decide(job, evidence, target)
+        if decision.status != stored:
             saved = await self._save(job, body, decision, target, progress)
             if saved is None or state.closed:
                 return None
@@ -109,18 +122,38 @@ class JobReconciler:
         if backends:
             references = self._references(job)
             for backend in backends:
-                preflights[backend] = await Preflight.of(job, backend, references, progress.array_rows)
+                preflights[backend] = await Preflight.of(
+                    job, backend, references, progress.array_rows, progress.snapshots
+                )
             if self._cache.version(key) != version_of(body) or self._placer.candidates(job) != candidates:
                 return None
         return self._placer.target(key, job, candidates, preflights, now)
 
-    def _decide(self, job: BatchJob, body: Object, target: Target, progress: Progress) -> Decision:
+    async def _go_on_from(
+        self, resolved: adoption.Resolved, job: BatchJob, body: Object, state: JobState
+    ) -> None:
+        """Save the status that the journal has led to, and start afresh from it, as after a restart."""
+        state.stop_tracking()
+        if resolved.status != job.status:
+            stored = await self._writer.status(self._cache, body, _stamped(resolved.status).to_json())
+            if stored and resolved.adopted:
+                self._writer.event(names.JOB, job.metadata, "Adopted", resolved.adopted)
+        self.queue.add(key_of(body))
+
+    def _is_time_to_look_again(self, key: Key, progress: Progress) -> bool:
+        """True if a held job should read the site's journal again. Until then, its timer is set."""
+        now = clock.monotonic()
+        progress.look_again_at = progress.look_again_at or now + adoption.LOOK_AGAIN
+        self.queue.add_later(key, progress.look_again_at - now)
+        return now >= progress.look_again_at
+
+    def _decide(self, job: BatchJob, evidence: Mapping[Token, Evidence], target: Target) -> Decision:
         """Ask the lifecycle for the next status and actions, and take the job's places in the quota."""
-        key = key_of(body)
+        key = job.metadata.namespace, job.metadata.name
         decision = decide(
             job,
             target.view,
-            progress.attempts.track(job, body, target.worker),
+            evidence,
             now=clock.now(),
             token=_new_token(),
             upstream=self._dependents.verdict(job),
@@ -133,7 +166,7 @@ class JobReconciler:
         self, job: BatchJob, body: Object, decision: Decision, target: Target, progress: Progress
     ) -> tuple[BatchJob, Object] | None:
         """Write the new status, and return the job as it is then stored. None if it is gone."""
-        key, status, preflight = key_of(body), decision.status, target.preflight
+        key, status, preflight = key_of(body), _stamped(decision.status), target.preflight
         if target.running:
             reader, references = target.running.log_tails, self._references(job)
             status = await log_tail.added(job, status, reader, references, lambda: self.queue.aside(key))
@@ -141,6 +174,8 @@ class JobReconciler:
         try:
             if status.array and preflight.rows:
                 await progress.array_rows.keep(job, preflight.rows)
+            if status.pinned and preflight.version:
+                await progress.snapshots.keep(job, preflight.version)
             stored = await self._writer.status(self._cache, body, status.to_json())
         finally:
             progress.ignore_own_write = False
@@ -175,7 +210,10 @@ class JobReconciler:
         assert state.progress
         attempt, plan = job.status.live_attempt, target.preflight.plan
         actions = {attempt.token: decision.action} if attempt and decision.action else decision.task_actions
-        state.progress.attempts.act(job, actions, plan and replace(plan, job=job))
+        if plan:
+            resolved = replace(plan.resolved, copies=state.progress.snapshots.copies(job))
+            plan = replace(plan, job=job.but(spec=plan.job.spec), resolved=resolved)
+        state.progress.attempts.act(job, actions, plan)
         if job.status.finished:
             state.stop_tracking()
         if decision.action is Action.CLEAN_UP:
@@ -219,6 +257,21 @@ class JobReconciler:
         self._states.pop(key).close()
         self._placer.left(key)
         self.queue.forget(key)
+
+
+def _judge_journal(
+    job: BatchJob, target: Target, evidence: Mapping[Token, Evidence]
+) -> adoption.Resolved | Retryable | None:
+    """Say what follows from the runs that a submission has found on the site. None if it found none."""
+    found = next((one.submit_error for one in evidence.values() if isinstance(one.submit_error, Found)), None)
+    if not (found and isinstance(target.view, BackendView)) or job.metadata.deletion_timestamp:
+        return None
+    return adoption.resolve(job, found, target.view.placement)
+
+
+def _stamped(status: JobStatus) -> JobStatus:
+    """Mark a status as this release's. One that is never written again keeps its earlier format."""
+    return status.but(format_version=formats.FORMAT)
 
 
 def _priority(body: Object) -> Priority:

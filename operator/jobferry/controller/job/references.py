@@ -2,16 +2,18 @@
 
 import base64
 import contextlib
+import copy
 import re
 from collections.abc import Mapping
 
 from jobferry.api import formats
 from jobferry.api.files import Input
-from jobferry.api.job import BatchJob
+from jobferry.api.job import BatchJob, JobSpec
 from jobferry.api.meta import Metadata
 from jobferry.api.references import FileSource, KeyReference
 from jobferry.api.schema import MAX_TEXT
 from jobferry.api.status import Reason
+from jobferry.api.versions import UpstreamRun
 from jobferry.controller.job import dependents, sources
 from jobferry.errors import Refusal
 from jobferry.kube.client import CONFIG_MAPS, JOBS, SECRETS, Api, ApiError, Resource
@@ -57,8 +59,16 @@ class References:
         self._read: dict[tuple[Resource, str], Mapping[str, bytes] | None] = {}
         self._versions: dict[tuple[Resource, str], str] = {}
         self._bytes_read = 0
+        self._upstreams: dict[str, UpstreamRun] = {}
         self.unready: str | None = None
         """Why the resolved references lack an input. The rest can still be checked."""
+
+    def fixed(self, spec: JobSpec, config_maps: Mapping[str, Mapping[str, bytes] | None]) -> "References":
+        """Return references that go by a run's own spec, and its own contents of these ConfigMaps."""
+        other = copy.copy(self)
+        other._job = self._job.but(spec=spec)
+        other._read = self._read | {(CONFIG_MAPS, name): data for name, data in config_maps.items()}
+        return other
 
     async def resolved(self, site: str) -> ResolvedReferences:
         """Resolve the job's script, variables, inputs and credentials. `site` is that of its backend."""
@@ -73,6 +83,7 @@ class References:
         stores = [*(one.input.secret_name for one in found), *(output.secret_name for output in spec.outputs)]
         return ResolvedReferences(
             sources=found,
+            upstreams=tuple(self._upstreams.values()),
             credentials={name: await self._store(name) for name in stores if name},
             masks=await self.masks(),
             script=script,
@@ -141,6 +152,7 @@ class References:
             state = f"has {ending.lower()}" if ending else "has not finished" if body else "does not exist"
             self.unready = f"Its input {wanted.path} comes from job {name}, which {state}"
             return []
+        self._upstreams[name] = dependents.run_of(body)
         return sources.from_job(wanted, BatchJob.model_validate(body), site)
 
     async def file(self, source: FileSource) -> str:
@@ -149,10 +161,18 @@ class References:
         return _text(await self._value(CONFIG_MAPS, key) or b"", CONFIG_MAPS, key)
 
     async def data(self, resource: Resource, name: str, *, optional: bool = False) -> Mapping[str, bytes]:
-        """Return the contents of a Secret or ConfigMap, fetching it only the first time.
+        """Return the contents of a Secret or ConfigMap. It raises `Missing` if a required one is absent."""
+        found = await self.find(resource, name)
+        if found is None and not optional:
+            raise Missing(
+                f"There is no {_KINDS[resource]} {name} in namespace {self._job.metadata.namespace}"
+            )
+        return found or {}
 
-        It raises `Missing` if a required one is absent, and `Refusal` if the job may not read it or reads too
-        much.
+    async def find(self, resource: Resource, name: str) -> Mapping[str, bytes] | None:
+        """Return the contents of a Secret or ConfigMap, or None. It is fetched only the first time.
+
+        It raises `Refusal` if the job may not read it, or reads too much.
         """
         self._guard(name if resource is SECRETS else "")
         if (resource, name) not in self._read:
@@ -163,12 +183,7 @@ class References:
                 f"The ConfigMaps and Secrets that the job names hold more than"
                 f" {sizes.MAX_REFERENCED >> 20} MiB in all; give large inputs a url"
             )
-        found = self._read[resource, name]
-        if found is None and not optional:
-            raise Missing(
-                f"There is no {_KINDS[resource]} {name} in namespace {self._job.metadata.namespace}"
-            )
-        return found or {}
+        return self._read[resource, name]
 
     def _guard(self, secret: str) -> None:
         """Refuse the job if this Secret holds a backend's credentials."""

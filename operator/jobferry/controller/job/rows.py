@@ -2,15 +2,16 @@
 
 import json
 import zlib
-from base64 import b64encode
+from collections import Counter
 from dataclasses import dataclass
 
 from jobferry import sheets
+from jobferry.api import indexes
 from jobferry.api.job import BatchJob
-from jobferry.backends.pod.manifest import owner_reference
 from jobferry.controller.job.references import Missing, References
+from jobferry.controller.job.snapshots import copy_name, create_copy
 from jobferry.errors import Refusal
-from jobferry.kube.client import CONFIG_MAPS, Api, ApiError
+from jobferry.kube.client import CONFIG_MAPS, Api
 from jobferry.lifecycle.edits import digest
 
 _KEY = "rows.json.zlib"
@@ -35,7 +36,14 @@ class ArrayRows:
         self._kept: RowSet | None = None
 
     async def of(self, job: BatchJob, references: References) -> RowSet:
-        """Return the rows of the run that the job's status describes, from the copy or else from the spec.
+        """Return the rows for the next tasks of the run that the job's status describes."""
+        table, begun, snapshot = await self._of_run(job, references), job.status.array, job.status.snapshot
+        if begun and begun.rows and snapshot and snapshot.reread:
+            return _mended(table, await _from_spec(job, references), begun.remaining)
+        return table
+
+    async def _of_run(self, job: BatchJob, references: References) -> RowSet:
+        """Return the rows that the run has had so far, from the copy or else from the spec.
 
         It raises `Missing` if the run has begun and its original rows can no longer be found.
         """
@@ -62,26 +70,15 @@ class ArrayRows:
         """
         if not table.digest or (self._kept and self._kept.digest == table.digest):
             return
-        body = {
-            "metadata": {
-                "name": _name(job, table.digest),
-                "ownerReferences": [owner_reference(job.metadata)],
-            },
-            "immutable": True,
-            "binaryData": {_KEY: b64encode(zlib.compress(json.dumps(table.rows).encode())).decode()},
-        }
-        try:
-            await self._api.create(CONFIG_MAPS.path(job.metadata.namespace), body)
-        except ApiError as error:
-            # Without the copy, the digest still keeps other rows out of this run.
-            if error.status not in (403, 409, 413, 422):
-                raise
+        # Without the copy, the digest still keeps other rows out of this run.
+        packed = zlib.compress(json.dumps(table.rows).encode())
+        await create_copy(self._api, job, _name(job, table.digest), {_KEY: packed})
         self._kept = table
 
 
 def _name(job: BatchJob, rows: str | None) -> str:
     """Return the name of the ConfigMap that holds the rows with this digest."""
-    return f"{job.metadata.name[:200].rstrip('.-')}-{job.metadata.uid[:8]}-rows-{rows}"
+    return copy_name(job, f"rows-{rows}")
 
 
 def _unpacked(packed: bytes, wanted: str | None) -> RowSet | None:
@@ -102,6 +99,29 @@ def _unpacked(packed: bytes, wanted: str | None) -> RowSet | None:
 
 def _table(rows: sheets.Rows) -> RowSet:
     return RowSet(len(rows), rows, digest(rows))
+
+
+def _mended(old: RowSet, new: RowSet, remaining: int) -> RowSet:
+    """Return the rows with which the remaining tasks are tried again, now that their source has `new`.
+
+    A task is known only by its index. So it raises `Missing` where rows may have moved, and it would be a
+    guess which of them is a task's own.
+    """
+    before, after = [*map(digest, old.rows)], [*map(digest, new.rows)]
+    # Rows can be equal, so they are counted.
+    lost, gained = Counter(before) - Counter(after), Counter(after) - Counter(before)
+    mended = {index for index in indexes.members(remaining) if before[index] in lost}
+    if not mended:
+        return old
+    if len(after) >= len(before) and all(
+        row == after[index] or (index in mended and after[index] in gained)
+        for index, row in enumerate(before)
+    ):
+        return _table(new.rows[: old.count])
+    raise Missing(
+        f"The row of task {min(mended)} has changed, but rows have also been moved or removed, or those of"
+        " tasks that have succeeded have changed. Mend only failed rows, in place, or change spec.runId"
+    )
 
 
 async def _from_spec(job: BatchJob, references: References) -> RowSet:

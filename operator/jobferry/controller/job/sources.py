@@ -8,7 +8,6 @@ from urllib.parse import quote, unquote, urlsplit
 from jobferry.api.files import Input
 from jobferry.api.job import BatchJob
 from jobferry.errors import Refusal
-from jobferry.jobscript.layout import short_uid
 from jobferry.plan.files import VARIABLE
 from jobferry.plan.resolved import ResolvedInput
 
@@ -39,7 +38,7 @@ def from_job(wanted: Input, upstream: BatchJob, site: str) -> list[ResolvedInput
         and status.work_dir
         and not (status.expired or scattered)
     ):
-        owners = [short_uid(upstream.metadata.uid), *(status.reads or ())]
+        owners = [upstream.folder_id, *(status.reads or ())]
         return [ResolvedInput(input=wanted, folder=status.work_dir, owners=owners)]
     uploads = [ResolvedInput(input=one, literal=True) for one in _uploads(wanted.path.rstrip("/"), upstream)]
     if status.finished and not uploads:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from jobferry.controller.job.attempts import LiveAttempts
 from jobferry.controller.job.rows import ArrayRows
+from jobferry.controller.job.snapshots import Snapshots
 from jobferry.dispatch.worker import BackendWorker, Removal
 from jobferry.kube.work_queue import Priority
 
@@ -16,10 +17,13 @@ class Progress:
 
     attempts: LiveAttempts
     array_rows: ArrayRows
+    snapshots: Snapshots
     not_before: float = 0
     """The earliest time for the next reconcile, on the steady clock."""
     requeue_after: float = FIRST_REQUEUE
     """How long to wait before looking again for an object that the job names and that is missing."""
+    look_again_at: float | None = None
+    """While the job is held by what the site's journal has: when to read that again, on the steady clock."""
     ignore_own_write: bool = False
     """The write of status that is under way calls for no further reconcile."""
 

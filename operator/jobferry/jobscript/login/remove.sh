@@ -1,7 +1,9 @@
-# jf_bury ROOT TOMBSTONE: leaves a job's tombstone, after which none of its attempts can start.
+# Removes jobs' folders, or all but their results. It needs journal.sh, and jf_journal to name the job's entry.
+
+# jf_bury ROOT TOMBSTONE: leaves a job's tombstone, after which none of its attempts can start or be adopted.
 jf_bury() {
     umask go-w
-    mkdir -p "$1/spent" "$1/trash" && true >"$2" || exit
+    mkdir -p "$1/spent" "$1/trash" && true >"$2" && jf_strike "$jf_journal" "${2##*/}" || exit
 }
 
 # jf_discard ROOT TOMBSTONE FOLDER: moves a job's folder to the trash.

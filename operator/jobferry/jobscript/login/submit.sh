@@ -1,4 +1,4 @@
-# Submits attempts, each at most once. It needs refresh.sh, caution.sh and on_login.sh.
+# Submits attempts, each at most once. It needs refresh.sh, caution.sh, journal.sh and on_login.sh.
 # Without EPOCHSECONDS, as in dash, date gives the time.
 # shellcheck disable=SC3028
 
@@ -32,6 +32,13 @@ jf_is_taken() { [ -h "$jf_marker" ] || [ -h "$jf_marker/receipt" ] || [ -e "$jf_
 # A task's files are always replaced, since another try may be for another number of tasks.
 jf_can_keep_files() { [ ! "$jf_is_task" ] && [ -f job.sh ] && [ "$(tail -n 1 job.sh)" = "$jf_last_line" ]; }
 
+# jf_tidy: removes the empty folders that were made for a job that may adopt another's.
+jf_tidy() {
+    [ -e "$jf_journal" ] || [ "$jf_apart" ] ||
+        rmdir "$jf_attempt/$jf_marker" "$jf_attempt" ${jf_is_task:+"${jf_attempt%/*}"} "$jf_run_folder" \
+            "${jf_format_mark%/*}" 2>/dev/null
+}
+
 # jf_submit FILE...: makes one submission. The FILEs are those that `jf_write $jf_marker` makes.
 # The step that calls it defines:
 #   jf_attempt, jf_run_folder   the attempt's folder, and a working folder to make
@@ -42,11 +49,14 @@ jf_can_keep_files() { [ ! "$jf_is_task" ] && [ -f job.sh ] && [ "$(tail -n 1 job
 #   jf_write FOLDER             writes the attempt's files
 #   jf_is_ready                 succeeds once the login node has fetched the inputs
 #   jf_send                     runs the scheduler's submit command
-# It prints `later`, `unclear`, `staging`, or `receipt` and the receipt. If it cannot write, it prints
-# nothing, and lets the next steps go on.
+# With jf_journal, it also defines what journal.sh needs.
+# It prints `later`, `unclear`, `staging`, what jf_look found, or `receipt` and the receipt. If it cannot
+# write, it prints nothing, and lets the next steps go on.
 jf_submit() {
     [ "$jf_is_first" ] || [ "${EPOCHSECONDS:-$(date +%s)}" -le "$jf_last_start" ] || { echo later; exit 1; }
+    [ ! "$jf_journal" ] || jf_look || { jf_tidy; exit 0; }
     [ ! -e "$jf_spent" ] || { echo unclear; exit; }
+    [ ! "$jf_journal" ] || jf_note || exit 0
     # shellcheck disable=SC2174
     [ -d "$jf_attempt/$jf_marker" ] || mkdir -p -m700 "$jf_attempt" "$jf_attempt/$jf_marker" || exit 0
     [ -d "$jf_run_folder" ] || (umask "$jf_umask" && mkdir -p "$jf_run_folder") || exit 0

@@ -19,8 +19,6 @@ from jobferry.lifecycle.evidence import Evidence, Refused, Retryable
 from jobferry.lifecycle.outcome import UNKNOWN_EXIT_CODE, Outcome
 from jobferry.lifecycle.transitions import finished, waiting
 
-_DRAINING = Retryable(Reason.SUBMITTING, "The spec has changed, so the rest waits for the running tasks")
-
 
 def advance(
     job: BatchJob,
@@ -86,7 +84,7 @@ def _advance(
     ending = bool(state.halted or job.metadata.deletion_timestamp) or _too_many_failed(job, state)
 
     if not state.batches and new_work and not (spec.cancel or job.metadata.deletion_timestamp):
-        again = Retryable(Reason.SUBMITTING, "The spec has changed, so a new run follows")
+        again = Retryable(Reason.SUBMITTING, f"{edits.what_changed(status)}, so a new run follows")
         return Decision(waiting(edits.start_over(spec, status.but(array=state)), again), failures=failures)
     if not state.batches and (ending or not (state.untried or state.cohorts)):
         return Decision(summary.final(status, state, now), failures=failures)
@@ -94,7 +92,8 @@ def _advance(
     fill = refill.Refill(state)
     if not isinstance(hold, Retryable) and not ending and isinstance(backend, BackendView):
         if new_work or backend.superseded:
-            hold = _DRAINING
+            why = f"{edits.what_changed(status)}, so the rest waits for the running tasks"
+            hold = Retryable(Reason.SUBMITTING, why)
         elif overflow.is_leaving(job.status):
             hold = overflow.moves_on(backend.placement.name)
         else:

@@ -102,7 +102,7 @@ class Arc(Gated):
         return make_plan(job, self.spec, self.capabilities, resolved)
 
     def places(self, plan: Plan) -> Places:
-        folder = JobFolder.of(plan.job.metadata, _ROOT, plan.job.status.expiries)
+        folder = JobFolder.of(plan.job, _ROOT)
         return Places(folder.path, plan.working_dir, records.selector(plan.job))
 
     def request_parts(self, launch: Launch) -> dict[str, str | bytes | Object]:

@@ -92,7 +92,7 @@ class SlurmRest(Gated):
         return plan
 
     def places(self, plan: Plan) -> Places:
-        folder = JobFolder.of(plan.job.metadata, self._root, plan.job.status.expiries)
+        folder = JobFolder.of(plan.job, self._root)
         work_dir = plan.working_dir or folder.work_dir(plan.job.status.run or 1)
         return Places(folder.path, work_dir, records.selector(plan.job))
 

@@ -1,0 +1,149 @@
+"""Decides whether a job takes over a run that its site knows of, and that its status does not.
+
+Each submission leaves the job's status in the site's journal. To adopt a run is to put that status back, and
+the lifecycle then goes on as it does after a restart of the operator.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from jobferry.api import names
+from jobferry.api.attempt import Placement
+from jobferry.api.job import BatchJob
+from jobferry.api.lineage import Lineage
+from jobferry.api.status import JobStatus, Reason
+from jobferry.api.token import Token
+from jobferry.lifecycle import edits, reruns
+from jobferry.lifecycle.desired_state import RESTORED
+from jobferry.lifecycle.evidence import EarlierRun, Found, Retryable
+
+LOOK_AGAIN = 300
+"""How long a job that is held waits before it reads the journal again, in seconds."""
+_NONE = "none"
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """Holds the status with which a job goes on, once it is clear what the journal's entries are to it."""
+
+    status: JobStatus
+    adopted: str | None = None
+    """Says which run it has taken over, if any."""
+
+
+def with_submission(job: BatchJob, status: JobStatus, token: Token) -> JobStatus:
+    """Add to the lineage, if `status` records an attempt or a batch that the job's present status lacks."""
+    if _submissions(status) <= _submissions(job.status):
+        return status
+    # A run that began without a lineage has its folder, and cannot move to another.
+    lineage = status.lineage or Lineage(id=job.folder_id, apart=edits.has_begun(job.status) or None)
+    return status.but(lineage=lineage.with_submission(token))
+
+
+def _submissions(status: JobStatus) -> set[Token]:
+    if status.array:
+        return {batch.token for batch in status.array.batches}
+    return {status.live_attempt.token} if status.live_attempt else set()
+
+
+def resolve(job: BatchJob, found: Found, here: Placement) -> Resolved | Retryable:
+    """Adopt one of the runs that were found, go on without them, or say why the job is held."""
+    lineage, choice = job.status.lineage, job.metadata.annotations.get(names.ADOPT_ANNOTATION)
+    assert lineage
+    if own := next((run for run in found.runs if run.id == lineage.id), None):
+        if own.status and own.status.lineage and lineage.follows(own.status.lineage):
+            return Resolved(job.status)
+        doubt = _doubt(own, here, chosen=choice == own.id, or_else=f"remove {own.path}")
+        return doubt or _adopt(job, own, here)
+    chosen = [run for run in found.runs if run.id == choice]
+    runs = chosen or ([] if choice == _NONE else _candidates(job, found.runs))
+    if not runs:
+        restored = names.RESTORED_LABEL in job.metadata.labels
+        return RESTORED if restored else Resolved(job.status.but(lineage=lineage.but(apart=True)))
+    if len(runs) > 1:
+        return _held(f"The site has {len(runs)} runs of this job", runs)
+    (run,) = runs
+    if doubt := _doubt(run, here, chosen=bool(chosen), or_else=f"annotate it with {_annotation(_NONE)}"):
+        return doubt
+    if run.alive_at and not chosen:
+        since = f"{run.alive_at:%H:%M} UTC"
+        why = f"Another cluster has run this job, and was alive at {since}. It waits to see if that one lives"
+        return _held(why, runs)
+    return _adopt(job, run, here)
+
+
+def _candidates(job: BatchJob, runs: Sequence[EarlierRun]) -> list[EarlierRun]:
+    """Return the runs that may be this job's own. Those that its own backend submitted outrank the others."""
+    created = job.metadata.creation_timestamp
+    # A cluster that has shown life since this job exists is no predecessor.
+    alike = [
+        run
+        for run in runs
+        if _is_alike(job, run) and not (run.alive_at and created and run.alive_at > created)
+    ]
+    return [run for run in alike if run.from_here] or alike
+
+
+def _is_alike(job: BatchJob, run: EarlierRun) -> bool:
+    """True if the run has this job's name and work, or cannot be read."""
+    if run.status is None:
+        return True
+    spec = reruns.applied(job.but(status=run.status)).spec
+    return run.name == job.metadata.name and not edits.work_changed(spec, run.status)
+
+
+def _doubt(run: EarlierRun, here: Placement, *, chosen: bool, or_else: str) -> Retryable | None:
+    """Return why the run cannot be taken over as it is. `or_else` says how to run the job without it."""
+    place = run.status and run.status.latest_placement
+    if not place:
+        why = f"The job may have run, but {run.path} cannot be read, or is from a later jobferry"
+    elif place.site != here.site and not chosen:
+        why = (
+            f"The job has run on {place.site}. If that is the same scheduler, annotate it with"
+            f" {_annotation(run.id)}"
+        )
+    else:
+        return None
+    return Retryable(Reason.HELD, f"{why}. To run it anew, {or_else}")
+
+
+def _held(why: str, runs: Sequence[EarlierRun]) -> Retryable:
+    ids = " or ".join(run.id for run in runs)
+    return Retryable(
+        Reason.HELD, f"{why}. To adopt a run, annotate the job with {_annotation(ids)}; to run anew, ={_NONE}"
+    )
+
+
+def _annotation(value: str) -> str:
+    return f"{names.ADOPT_ANNOTATION}={value}"
+
+
+def _adopt(job: BatchJob, run: EarlierRun, here: Placement) -> Resolved:
+    """Return the run's status, on this job's backend. It may name no other, since jobs can forge it."""
+    status = run.status
+    assert status
+    lineage, attempt, array = status.lineage, status.attempt, status.array
+    assert lineage
+
+    def moved(place: Placement) -> Placement:
+        return here.but(folder=place.folder)
+
+    if attempt:
+        attempt = attempt.but(placement=moved(attempt.placement), adopted=True)
+    if array:
+        batches = [batch.but(adopted=True) for batch in array.batches]
+        array = array.but(placement=moved(array.placement), batches=batches)
+    folders = [*(job.status.leftovers or ()), *map(moved, status.leftovers or ())]
+    status = status.but(
+        backend=here.name,
+        attempt=attempt,
+        array=array,
+        leftovers=list({place.where: place for place in folders}.values()) or None,
+        lineage=lineage.but(expired_at=lineage.expired_at and moved(lineage.expired_at)),
+        overflowed_from=None,
+        # It answers to no spec until the lifecycle has compared the two.
+        observed_generation=-1,
+        conditions=[],
+    )
+    assert status.latest_placement
+    return Resolved(status, f"It takes over run {status.run or 1} in {status.latest_placement.folder}")

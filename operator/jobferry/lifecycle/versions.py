@@ -1,0 +1,48 @@
+"""Notes which code and inputs a run was given, and finds out when its inputs are no longer current."""
+
+from collections.abc import Callable
+
+from jobferry.api.job import BatchJob
+from jobferry.api.status import JobStatus
+from jobferry.lifecycle import edits
+from jobferry.lifecycle.decision import BackendView
+from jobferry.lifecycle.dependencies import Upstream
+
+
+def with_versions(status: JobStatus, backend: BackendView) -> JobStatus:
+    """Record the snapshot, the rows and the other jobs' runs that the live attempts are planned with."""
+    if not status.pinned:
+        return status
+    if backend.snapshot and backend.snapshot != status.snapshot:
+        array = status.array and status.array.but(rows=backend.rows)
+        status = status.but(snapshot=backend.snapshot, array=array)
+    known = {read.name for read in status.upstreams or ()}
+    if more := [read for read in backend.upstreams if read.name not in known]:
+        status = status.but(upstreams=[*(status.upstreams or ()), *more])
+    return status
+
+
+def with_outdated_inputs(job: BatchJob, find: Callable[[str], Upstream | None]) -> BatchJob:
+    """Add to `status.outdatedBy` each job that has begun to replace the files that this run has read.
+
+    `find` looks up a job of the same namespace by name. A job that is gone replaces nothing.
+    """
+    status = job.status
+    if not (job.spec.inputs and edits.has_begun(status)) or job.metadata.deletion_timestamp:
+        return job
+    read = {one.name: one for one in status.upstreams or ()}
+    outdated = set(status.outdated_by or ())
+    for name in _followed(job):
+        upstream = find(name)
+        if not (upstream and upstream.run) or upstream.leaving:
+            continue
+        # A status need not say which run it read. Then only a run that is under way is known to be new.
+        if upstream.run != read[name] if name in read else not upstream.finished:
+            outdated.add(name)
+    return job.but(status=status.but(outdated_by=sorted(outdated))) if outdated else job
+
+
+def _followed(job: BatchJob) -> set[str]:
+    """Return the jobs whose new runs this one follows. The handler of a failure cannot follow a success."""
+    failures = {need.name for need in job.spec.depends_on if need.condition == "Failed"}
+    return {one.from_job for one in job.spec.inputs if one.from_job} - failures
