@@ -183,3 +183,23 @@ def test_a_secret_is_in_no_command_line_record_or_readable_file(namespace, opera
     key = slurm.job(namespace, **TRUE, envFrom=[{"secretRef": {"name": "key"}}])
     assert key.outcome() == ("Rejected", 255)
     assert "credentials" in key.status["message"]
+
+
+def test_a_namespace_that_has_lost_its_key_says_what_still_runs(cluster, operator, slurm):
+    doomed = cluster.namespace()
+    slurm.backend(doomed).shows("Ready")
+    job = slurm.job(doomed, **TRUE, **slurm.held)
+    native_id = job.shows(phase="Queued")["nativeId"]
+    operator.kill()
+    cluster.core.delete_namespace(doomed.name)
+    eventually(lambda: "deletionTimestamp" in job.get()["metadata"])
+    eventually(lambda: not cluster.core.list_namespaced_secret(doomed.name).items)
+    operator.start()
+    selector = f"involvedObject.name={doomed.name},reason=CancelWaits"
+    (event,) = eventually(
+        lambda: cluster.core.list_namespaced_event("default", field_selector=selector).items
+    )
+    assert f"BatchJob {job.name}: Slurm job {native_id} may still run" in event.message
+    slurm.admin("scancel", native_id)
+    job.patch(annotations={"jobferry.dev/orphan": "true"})
+    job.gone()

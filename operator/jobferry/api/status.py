@@ -6,6 +6,7 @@ from enum import StrEnum
 from pydantic import Field
 
 from jobferry.api.attempt import Attempt, PastAttempt, Placement, Privileged
+from jobferry.api.formats import FORMAT
 from jobferry.api.lineage import Lineage
 from jobferry.api.meta import Condition
 from jobferry.api.schema import Model
@@ -156,6 +157,10 @@ class JobStatus(Model):
     """The time to live has passed: the job's pods are gone, and its folder is no longer its own."""
     expiries: int | None = None
     """Internal. How often the job has expired, so that no folder's name is used twice."""
+
+    def in_this_format(self) -> "JobStatus":
+        """Return the status as this release writes it. One that is never written again keeps its format."""
+        return self.but(format_version=FORMAT)
 
     @property
     def finished(self) -> bool:

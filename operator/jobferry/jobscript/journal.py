@@ -54,7 +54,7 @@ class Entry:
         if status.lineage is None:
             return None
         head = f"{status.lineage.serial} {status.lineage.head} {backend_id}"
-        stored = _Stored(name=job.metadata.name, status=status.but(conditions=[], format_version=FORMAT))
+        stored = _Stored(name=job.metadata.name, status=status.but(conditions=[]).in_this_format())
         body = stored.model_dump_json(by_alias=True, exclude_none=True)
         text = f"{head} {_NO_FOLDER if status.expired else folder.name}\n{body}\n"
         return cls(folder, status.lineage, text, names.RESTORED_LABEL in job.metadata.labels)

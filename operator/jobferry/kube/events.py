@@ -35,12 +35,20 @@ class Event(NamedTuple):
     warning: bool
     time: float
 
+    def about_namespace(self) -> "Event":
+        """Return the same as an Event of the object's namespace, which is itself stored in `default`."""
+        message = f"{self.kind} {self.name}: {self.message}"
+        return self._replace(kind="Namespace", namespace="", name=self.namespace, uid="", message=message)
+
     def body(self) -> Object:
         moment = datetime.fromtimestamp(int(self.time), UTC).isoformat()
         subject = {"kind": self.kind, "namespace": self.namespace, "name": self.name, "uid": self.uid}
         return {
             "metadata": {"name": f"{self.name[:200].rstrip('.-')}.{secrets.token_hex(8)}"},
-            "involvedObject": {"apiVersion": names.API_VERSION, **subject},
+            "involvedObject": {
+                "apiVersion": "v1" if self.kind == "Namespace" else names.API_VERSION,
+                **subject,
+            },
             "type": "Warning" if self.warning else "Normal",
             "reason": self.reason,
             "message": self.message,
@@ -90,3 +98,6 @@ class Events:
                 await self._api.create(EVENTS.path(event.namespace or "default"), event.body())
             except ApiError as error:
                 log.debug("An Event was not stored: %s", error)
+                # A namespace that is being deleted takes no Event, and a warning may say why it stays.
+                if event.warning and event.namespace and "being terminated" in str(error):
+                    self.add(event.about_namespace())

@@ -47,6 +47,27 @@ class JobFinalizer:
         if self._release_folders(job, state):
             await self._writer.finalizer(self._caches.jobs, body, present=False)
 
+    def say_if_cancel_waits(self, job: BatchJob, running: RunningBackend, state: JobState) -> None:
+        """Say what a deleted job leaves running on a backend that is not ready, and what to do."""
+        cleanup, failure = state.cleanup or Cleanup(), running.worker.not_ready
+        if not (job.status.pinned and failure) or failure.reason is NotReadyReason.CONNECTING:
+            return
+        state.cleanup, cause = cleanup, f"cancel {failure.reason}"
+        if cause not in cleanup.waits_announced:
+            cleanup.waits_announced.add(cause)
+            status = job.status
+            tokens = [
+                one.token for one in (status.array.batches if status.array else [status.attempt]) if one
+            ]
+            which = status.native_id or f"with {' or '.join(tokens[:5])} in its name"
+            self._warn(
+                job,
+                "CancelWaits",
+                f"{running.worker.backend.noun} {which} may still run on {job.status.pinned.site}."
+                f" Mend backend {running.name}, or cancel it there and annotate the job with"
+                f" {names.ORPHAN_ANNOTATION}. The backend is not ready: {failure}",
+            )
+
     async def expire(self, job: BatchJob, body: Object, state: JobState) -> None:
         """Remove the pods of an expired job whose object stays, and keep or remove its folders."""
         for pod in self._pods_of(job):

@@ -15,6 +15,7 @@ from jobferry.api.token import Token
 from jobferry.backends.contract import Failures
 from jobferry.controller.backend.reconciler import BackendReconciler
 from jobferry.controller.job import events, log_tail
+from jobferry.controller.job.adopter import Adopter
 from jobferry.controller.job.attempts import LiveAttempts
 from jobferry.controller.job.dependents import Dependents
 from jobferry.controller.job.finalizer import JobFinalizer
@@ -30,10 +31,10 @@ from jobferry.kube.cache import Key, key_of, version_of
 from jobferry.kube.caches import Caches
 from jobferry.kube.client import Api, Object
 from jobferry.kube.work_queue import Priority, WorkQueue
-from jobferry.lifecycle import adoption, reruns
+from jobferry.lifecycle import reruns
 from jobferry.lifecycle.decide import decide, is_over
-from jobferry.lifecycle.decision import Action, BackendView, Decision
-from jobferry.lifecycle.evidence import Evidence, Found, Retryable
+from jobferry.lifecycle.decision import Action, Decision
+from jobferry.lifecycle.evidence import Evidence, Retryable
 
 ARRAY_PAUSE = 2
 """The least time between two reconciles of an array, in seconds."""
@@ -51,6 +52,7 @@ class JobReconciler:
         self._finalizer = JobFinalizer(api, caches, backends, writer, self.readers, self.queue.add_later)
         self._placer = Placer(backends, self.queue.add)
         self._dependents = Dependents(self._cache, self.queue.add, self.queue.add_later)
+        self._adopter = Adopter(self._cache, writer, self.queue)
         self._cache.listeners.append(self._job_changed)
 
     async def _reconcile(self, key: Key) -> None:
@@ -82,12 +84,9 @@ class JobReconciler:
         if target is None:
             return self.queue.add(key)
         evidence = progress.attempts.track(job, body, target.worker)
-        if verdict := _judge_journal(job, target, evidence):
-            if isinstance(verdict, adoption.Resolved):
-                return await self._go_on_from(verdict, job, body, state)
-            if self._is_time_to_look_again(key, progress):
-                return await self._go_on_from(adoption.Resolved(job.status), job, body, state)
-            target = target.held_by(verdict)
+        target = await self._adopter.settle(job, body, target, evidence, state)
+        if target is None:
+            return None
         decision = self._decide(job, evidence, target)
         if decision.status != stored:
             saved = await self._save(job, body, decision, target, progress)
@@ -129,24 +128,6 @@ class JobReconciler:
                 return None
         return self._placer.target(key, job, candidates, preflights, now)
 
-    async def _go_on_from(
-        self, resolved: adoption.Resolved, job: BatchJob, body: Object, state: JobState
-    ) -> None:
-        """Save the status that the journal has led to, and start afresh from it, as after a restart."""
-        state.stop_tracking()
-        if resolved.status != job.status:
-            stored = await self._writer.status(self._cache, body, _stamped(resolved.status).to_json())
-            if stored and resolved.adopted:
-                self._writer.event(names.JOB, job.metadata, "Adopted", resolved.adopted)
-        self.queue.add(key_of(body))
-
-    def _is_time_to_look_again(self, key: Key, progress: Progress) -> bool:
-        """True if a held job should read the site's journal again. Until then, its timer is set."""
-        now = clock.monotonic()
-        progress.look_again_at = progress.look_again_at or now + adoption.LOOK_AGAIN
-        self.queue.add_later(key, progress.look_again_at - now)
-        return now >= progress.look_again_at
-
     def _decide(self, job: BatchJob, evidence: Mapping[Token, Evidence], target: Target) -> Decision:
         """Ask the lifecycle for the next status and actions, and take the job's places in the quota."""
         key = job.metadata.namespace, job.metadata.name
@@ -166,7 +147,7 @@ class JobReconciler:
         self, job: BatchJob, body: Object, decision: Decision, target: Target, progress: Progress
     ) -> tuple[BatchJob, Object] | None:
         """Write the new status, and return the job as it is then stored. None if it is gone."""
-        key, status, preflight = key_of(body), _stamped(decision.status), target.preflight
+        key, status, preflight = key_of(body), decision.status.in_this_format(), target.preflight
         if target.running:
             reader, references = target.running.log_tails, self._references(job)
             status = await log_tail.added(job, status, reader, references, lambda: self.queue.aside(key))
@@ -218,6 +199,8 @@ class JobReconciler:
             state.stop_tracking()
         if decision.action is Action.CLEAN_UP:
             await self._finalizer.clean_up(job, body, state)
+        elif job.metadata.deletion_timestamp and target.running:
+            self._finalizer.say_if_cancel_waits(job, target.running, state)
         elif decision.action is Action.DELETE:
             await self._finalizer.delete(body)
         elif decision.action is Action.EXPIRE:
@@ -257,21 +240,6 @@ class JobReconciler:
         self._states.pop(key).close()
         self._placer.left(key)
         self.queue.forget(key)
-
-
-def _judge_journal(
-    job: BatchJob, target: Target, evidence: Mapping[Token, Evidence]
-) -> adoption.Resolved | Retryable | None:
-    """Say what follows from the runs that a submission has found on the site. None if it found none."""
-    found = next((one.submit_error for one in evidence.values() if isinstance(one.submit_error, Found)), None)
-    if not (found and isinstance(target.view, BackendView)) or job.metadata.deletion_timestamp:
-        return None
-    return adoption.resolve(job, found, target.view.placement)
-
-
-def _stamped(status: JobStatus) -> JobStatus:
-    """Mark a status as this release's. One that is never written again keeps its earlier format."""
-    return status.but(format_version=formats.FORMAT)
 
 
 def _priority(body: Object) -> Priority:
