@@ -1551,6 +1551,10 @@ spec:
                   apart:
                     description: No other lineage of this name is the job's own, so none is looked for.
                     type: boolean
+                  held:
+                    description: It waits to learn whether a run in the journal is its own. That is no time in a
+                      queue.
+                    type: boolean
                   expiredAt:
                     description: Where the journal has its final status, which stays until the job is deleted.
                     properties:

@@ -8,6 +8,7 @@ import yaml
 from jobferry import crds
 from jobferry.api.job import BatchJob
 from tests.harness.cluster import manifest
+from tests.harness.waiting import eventually
 
 RUNS = {"command": ["true"]}
 SSH = {"host": "127.0.0.1", "user": "alice", "secretName": "key", "knownHosts": "127.0.0.1 ssh-ed25519 AAAA"}
@@ -129,4 +130,6 @@ def test_what_is_accepted_is_stored_as_written_and_fits_the_model(cluster, setti
 
 
 def test_explain_describes_a_field(cluster):
+    # The API server publishes a new CRD's schema a moment after it serves the kind.
+    eventually(lambda: b"timeLimit" in (cluster.control_plane.get("/openapi/v3/apis/jobferry.dev/v1") or b""))
     assert "DeadlineExceeded" in cluster.kubectl("explain", "bj.spec.timeLimit")

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import shutil
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -30,6 +31,11 @@ class Cluster:
         self.operator = world.operator(self.server)
         self.namespace = world.namespace("lab", self.server)
         slurm.backend(self.namespace)
+
+    def restore(self, backup):
+        self.operator.kill()
+        self.server.objects = backup
+        self.operator.start()
 
     def apply(self, spec, name="job", **metadata):
         return self.namespace.job({"backend": "site", **spec}, name, **metadata)
@@ -144,9 +150,7 @@ def test_an_older_etcd_repeats_no_retry(old, slurm):
     backup = copy.deepcopy(old.server.objects)
     slurm.open_gate()
     job.result()
-    old.operator.kill()
-    old.server.objects = backup
-    old.operator.start()
+    old.restore(backup)
     assert (len(job.result()["attempts"]), len(slurm.ledger())) == (3, 3)
 
 
@@ -260,6 +264,8 @@ def test_two_runs_are_not_chosen_between(old, slurm):
         orphan(job)
     job = old.apply({"script": RAN})
     assert " or ".join(sorted(ids)) in job.shows(reason="Held")["message"]
+    job.patch(annotations={ADOPT: "mistyped"})
+    job.until(lambda status: "names no run" in status["message"])
     job.patch(annotations={ADOPT: ids[1]})
     assert (job.result()["lineage"]["id"], len(slurm.ledger())) == (ids[1], 2)
 
@@ -329,3 +335,90 @@ def test_a_job_with_a_long_history_does_not_adopt_its_own_past(old, slurm):
         job.patch({"runId": str(run)})
         job.result()
     assert (job.status["run"], len(slurm.ledger()), adoptions(job)) == (13, 13, 0)
+
+
+@ONE_OR_MANY
+def test_a_hold_is_no_time_in_a_queue(world, old, rebuilt, slurm, more):
+    spare = world.slurm("spare")
+    spec = {"script": RAN, "queueTimeout": "1m", **more}
+    old.apply(spec).result()
+    new = rebuilt(after=0)
+    spare.backend(new.namespace, "spare")
+    pool = {"members": ["site", "spare"], "overflowAfter": "1m"}
+    new.namespace.backend({"type": "pool", "pool": pool}, "pool").shows("Ready")
+    job = new.apply(spec | {"backend": "pool"})
+    job.shows(reason="Held")
+    world.sleep(LOOK_AGAIN + 30)
+    job.shows(reason="Held")
+    job.patch(annotations={ADOPT: "none"})
+    assert (job.outcome(), len(slurm.ledger()), spare.ledger()) == (("Completed", 0), 2, [])
+
+
+def test_an_orphan_is_adopted_through_another_backend_of_the_cluster(old, slurm):
+    slurm.backend(old.namespace, "twin")
+    job = old.apply(RESULT)
+    job.shows(phase="Running")
+    orphan(job)
+    job = old.apply(RESULT | {"backend": "twin"})
+    assert (job.shows(phase="Running")["backend"], slurm.submissions()) == ("twin", 1)
+
+
+def test_an_adopted_job_whose_folder_was_purged_is_found_in_the_queue(old, slurm):
+    job = old.apply(RESULT)
+    running = job.shows(phase="Running")
+    orphan(job)
+    shutil.rmtree(running["attempt"]["placement"]["folder"])
+    assert (old.apply(RESULT).shows(phase="Running")["nativeId"], slurm.submissions()) == (
+        running["nativeId"],
+        1,
+    )
+
+
+def test_a_run_that_one_new_cluster_has_adopted_is_not_the_next_ones(world, old, rebuilt, slurm):
+    old.apply({"script": RAN}).result()
+    rebuilt().apply({"script": RAN}).result()
+    assert Cluster(world, slurm).apply({"script": RAN}).shows(reason="Held")
+
+
+@ONE_OR_MANY
+def test_a_backup_from_before_a_job_was_taken_back_follows_its_successor(old, slurm, more):
+    slurm.full = True
+    job = old.apply({"script": f"{RAN}; gate", **more})
+    job.shows(phase="Queued")
+    backup = copy.deepcopy(old.server.objects)
+    job.patch({"suspend": True})
+    job.shows(phase="Suspended")
+    slurm.full = False
+    job.patch({"suspend": False})
+    job.shows(phase="Running")
+    old.restore(backup)
+    job.shows(phase="Running")
+    slurm.open_gate()
+    assert (job.outcome(), len(slurm.ledger())) == (("Completed", 0), 1)
+
+
+@ONE_OR_MANY
+def test_a_backup_from_before_a_job_expired_gets_its_result(world, old, slurm, more):
+    job = old.apply({"script": f"{RAN}; gate", "ttlSecondsAfterFinished": 0, **more}, **GITOPS)
+    job.shows(phase="Running")
+    backup = copy.deepcopy(old.server.objects)
+    slurm.open_gate()
+    job.until(lambda status: status.get("expired") and "leftovers" not in status)
+    old.restore(backup)
+    world.sleep(400)
+    assert (job.outcome(), len(slurm.ledger())) == (("Completed", 0), 1)
+
+
+@ONE_OR_MANY
+def test_a_folder_that_a_job_got_while_it_was_held_goes_with_it(old, rebuilt, slurm, more):
+    spec = {"script": RAN, "deletionPolicy": "Delete", **more}
+    lineage = old.apply(spec).result()["lineage"]["id"]
+    job = rebuilt(after=0).apply(spec)
+    job.shows(reason="Held")
+    job.patch({"suspend": True})
+    job.shows(phase="Suspended")
+    job.patch({"suspend": False}, annotations={ADOPT: lineage})
+    job.result()
+    job.delete()
+    job.gone()
+    assert (folders(slurm), len(slurm.ledger())) == ([], 1)

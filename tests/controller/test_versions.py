@@ -326,7 +326,7 @@ def test_only_a_reader_that_takes_a_success_follows_a_retry(world, run, slurm, c
 
 def test_a_status_without_upstreams_follows_only_later_runs(world, namespace, operator, run, slurm):
     up, down = run("up", script=writing("v1")), reader(run, "down", "up")
-    older = down.result() | {"upstreams": None}
+    older = down.result() | {"upstreams": None, "lineage": None}
     operator.kill()
     namespace.call("patch", "batchjobs", "down/status", {"status": older})
     operator.writes.clear()
@@ -368,3 +368,53 @@ def test_a_rerun_that_waits_for_the_running_job_outlasts_a_sync(run, slurm):
     job.patch({"runId": "1"})
     slurm.open_gate()
     assert (job.result()["run"], len(slurm.ledger())) == (2, 2)
+
+
+# The same, together with other features.
+
+
+@ONE_OR_MANY
+def test_a_retry_id_that_changes_midway_is_not_new_later(namespace, run, slurm, more):
+    code(namespace, "v1", then="gate; exit 3")
+    job = run(**SCRIPT, **more)
+    job.shows(phase="Running")
+    code(namespace, "v2", then="exit 3")
+    job.patch({"retryId": "2"})
+    job.shows(phase="Running")
+    slurm.open_gate()
+    job.result()
+    job.patch({"timeLimit": "1h"})
+    assert (job.outcome(), slurm.ledger()) == (("Error", 3), ["v1", "v1"])
+
+
+@pytest.mark.parametrize(("edit", "ran"), [({"timeLimit": "1h"}, "bad"), ({"retryId": "2"}, "b")])
+def test_an_array_of_format_1_reads_its_rows_again_only_for_a_new_id(namespace, run, slurm, edit, ran):
+    write_sheet(namespace, "a bad")
+    job = run("old", script='echo $S >>~/ledger; [ "$S" != bad ]', retryId="1", **SHEET)
+    older = job.result() | {"snapshot": None, "formatVersion": 1}
+    namespace.call("patch", "batchjobs", "old/status", {"status": older})
+    write_sheet(namespace, "a b")
+    job.patch(edit)
+    assert (job.result()["formatVersion"], slurm.ledger()[2:]) == (2, [ran])
+
+
+def test_under_ignore_a_run_holds_on_to_the_sources_that_it_began_with(world, run, slurm):
+    down = reader(run, "down", "up", "gate", updatePolicy="Ignore", **IN_TURN)
+    run("up", script=writing("v1"), ttlSecondsAfterFinished=10)
+    down.shows(phase="Running")
+    run("other", script="gate").shows(phase="Running")
+    down.patch({"inputs": [{"path": "in", "fromJob": "other"}]})
+    world.sleep(60)
+    slurm.open_gate()
+    assert ("outdatedBy" in down.result(), slurm.ledger()) == (False, ["down v1"] * 3)
+
+
+def test_a_new_run_waits_for_a_source_that_has_expired(namespace, run, slurm):
+    down = reader(run, "down", "up")
+    spec = {"backend": "site", "script": writing("v1"), "ttlSecondsAfterFinished": 0}
+    up = namespace.job(spec, "up", labels={"kustomize.toolkit.fluxcd.io/name": "lab"})
+    later(up, expired=True)
+    down.patch({"runId": "2"})
+    down.until(lambda status: "has expired" in status["message"])
+    up.patch({"runId": "2"})
+    assert (down.outcome(), slurm.ledger()) == (("Completed", 0), ["down v1"] * 2)

@@ -20,6 +20,8 @@ class Lineage(Model):
     """A token for each of the last ten times, oldest first."""
     apart: bool | None = None
     """No other lineage of this name is the job's own, so none is looked for."""
+    held: bool | None = None
+    """It waits to learn whether a run in the journal is its own. That is no time in a queue."""
     expired_at: Placement | None = None
     """Where the journal has its final status, which stays until the job is deleted."""
 

@@ -167,6 +167,10 @@ class JobStatus(Model):
         return self.phase in (Phase.SUCCEEDED, Phase.FAILED)
 
     @property
+    def held_by_journal(self) -> bool:
+        return bool(self.lineage and self.lineage.held)
+
+    @property
     def live_attempt(self) -> Attempt | None:
         """The latest attempt, or None once the job has finished."""
         return None if self.finished else self.attempt

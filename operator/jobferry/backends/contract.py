@@ -257,10 +257,10 @@ class Backend(ABC):
         return dict.fromkeys(notes, f"a backend of type {self.spec.type} cannot reach it")
 
     async def close_entries(self, jobs: Mapping[str, BatchJob]) -> dict[str, str]:
-        """Bring the journal in line with jobs that have expired, and say by folder where that failed.
+        """Bring the journal in line with jobs that have expired or adopted a run, and say what failed.
 
-        `jobs` is by the folder that each had. One that is deleted loses its entry, and any other has its
-        final status put there.
+        Both `jobs` and the answer are by folder. A job that is deleted loses its entry, and any other has its
+        status put there.
         """
         raise NotImplementedError(f"{type(self).__name__} has no journal")
 

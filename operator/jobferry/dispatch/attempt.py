@@ -270,5 +270,7 @@ class TrackedAttempt:
         over = known and known.stage is Stage.ENDED and seen.stage in (Stage.ABSENT, Stage.ENDED)
         if known and over and seen.native_id in (None, known.native_id):
             claim = known.claim if seen.claim is Claim.FREE else seen.claim
-            return replace(known, claim=claim, record=seen.record or known.record, purged=seen.purged)
+            return replace(
+                known, claim=claim, record=seen.record or known.record, purged=seen.purged, entry=seen.entry
+            )
         return seen

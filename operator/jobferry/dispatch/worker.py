@@ -55,7 +55,7 @@ class Removal:
     why_left: str = ""
     """Empty if the request was carried out."""
     entry_of: BatchJob | None = None
-    """If set, the folder is left alone, and the request is about this expired job's entry in the journal."""
+    """If set, the folder is left alone, and the request is about this job's entry in the journal."""
 
     @property
     def key(self) -> tuple[str, bool]:
@@ -333,10 +333,12 @@ class BackendWorker:
 
     async def _remove_folders(self) -> None:
         if removals := list(self._removals.values()):
+            # First, so that it brings back no entry that goes with a folder.
+            entries = {removal.folder: removal.entry_of for removal in removals if removal.entry_of}
+            unclosed = await self.backend.close_entries(entries) if entries else {}
+            removals = [one for one in removals if self._removals.get(one.key) is one]
             notes = {removal.folder: removal.note for removal in removals if removal.note}
             left = await self.backend.keep(notes) if notes else {}
-            expired = {removal.folder: removal.entry_of for removal in removals if removal.entry_of}
-            unclosed = await self.backend.close_entries(expired) if expired else {}
             # A request can have been called off meanwhile.
             removals = [one for one in removals if self._removals.get(one.key) is one]
             if unwanted := [removal.folder for removal in removals if not (removal.note or removal.entry_of)]:

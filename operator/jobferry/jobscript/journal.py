@@ -72,7 +72,7 @@ class Entry:
         return "\n".join(f"jf_{name}={quote(value)}" for name, value in values.items())
 
 
-def parse(reply: str, folder: JobFolder, backend_id: str, now: datetime) -> Found:
+def parse(reply: str, folder: JobFolder, now: datetime) -> Found:
     """Read what `jf_look` has printed. `folder` is that of the job that looked."""
     date, *parts = reply.split("\0")
     runs = []
@@ -81,18 +81,26 @@ def parse(reply: str, folder: JobFolder, backend_id: str, now: datetime) -> Foun
         name, beat, text = match.groups() if match else (part, "", "")
         path = str(PurePosixPath(folder.journal).with_name(name if re.fullmatch(FOLDER_NAME, name) else "?"))
         stored, writer = _checked(text, path)
-        from_here = writer == backend_id
         runs.append(
             EarlierRun(
                 id=PurePosixPath(path).name,
                 path=path,
                 name=stored.name if stored else None,
                 status=stored.status if stored else None,
-                from_here=from_here,
-                alive_at=None if from_here else _alive_at(beat, date.strip(), now),
+                writer=writer,
+                alive_at=_alive_at(beat, date.strip(), now),
             )
         )
     return Found(tuple(runs))
+
+
+def parse_entry(text: str, folder: JobFolder) -> EarlierRun:
+    """Read one job's own entry."""
+    stored, writer = _checked(text, folder.journal)
+    name, status = (stored.name, stored.status) if stored else (None, None)
+    return EarlierRun(
+        id=folder.owner, path=folder.journal, name=name, status=status, writer=writer, alive_at=None
+    )
 
 
 def _alive_at(beat: str, date: str, now: datetime) -> datetime | None:

@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from itertools import islice
 from shlex import join, quote
 
 from jobferry import clock
@@ -14,7 +15,7 @@ from jobferry.jobscript.journal import Entry
 from jobferry.jobscript.layout import AttemptFolder, JobFolder, hints_folder
 from jobferry.jobscript.records import FileHint, Traces
 from jobferry.jobscript.submission import Submission, outcome, preparation, printing
-from jobferry.lifecycle.evidence import SubmitError
+from jobferry.lifecycle.evidence import EarlierRun, SubmitError
 from jobferry.transport.shell import Reply, Shell
 from jobferry.transport.shell_source import fill, load
 
@@ -29,7 +30,8 @@ _FOLDERS_PER_READ = 500
 # Where sessions are scarce, each look takes one, and the operator does the waiting.
 _PAUSE_BETWEEN_SESSIONS = 0.8
 _TAIL_BYTES = 16384
-_MASK_BYTES = 2**20
+_MASK_BYTES = _ENTRY_BYTES = 2**20
+_ENTRIES_PER_READ = 50
 _WHOLE_RECEIPT = re.compile(r"\0(\w{1,14})\n([^\0]*)\nexit (\d{1,3})\n(?=\0|$)", re.ASCII)
 
 
@@ -111,11 +113,21 @@ class Site:
     def _answer(self, submission: Submission, step: Reply) -> Reply | SubmitError | None:
         word, _, rest = step.out.partition("\n")
         if word == "found":
-            return journal.parse(rest, submission.folder.job, self.backend_uid, clock.now())
+            return journal.parse(rest, submission.folder.job, clock.now())
         return outcome(step)
 
+    async def entries(self, folders: Collection[JobFolder]) -> dict[JobFolder, EarlierRun]:
+        """Read these jobs' entries in the journal."""
+        found: dict[JobFolder, EarlierRun] = {}
+        left = iter(folders)
+        while chunk := list(islice(left, _ENTRIES_PER_READ)):
+            steps = {one.path: join(["jf_show", one.journal, str(_ENTRY_BYTES)]) for one in chunk}
+            replies = await self._shell.run(steps, prelude=_RECEIPTS)
+            found |= {one: journal.parse_entry(replies[one.path].out, one) for one in chunk}
+        return found
+
     async def close_entries(self, finals: Sequence[Entry], deleted: Sequence[JobFolder]) -> dict[str, str]:
-        """Write the entries of jobs that have expired, and remove those of deleted ones. Says what failed."""
+        """Write the entries of jobs outside a submission, and remove deleted ones'. Says what failed."""
         steps = {one.path: join(["jf_strike", one.journal]) for one in deleted}
         for one in finals:
             steps[one.folder.path] = (

@@ -4,8 +4,9 @@ Each submission leaves the job's status in the site's journal. To adopt a run is
 the lifecycle then goes on as it does after a restart of the operator.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from jobferry.api import names
 from jobferry.api.attempt import Placement
@@ -46,17 +47,68 @@ def _submissions(status: JobStatus) -> set[Token]:
     return {status.live_attempt.token} if status.live_attempt else set()
 
 
-def resolve(job: BatchJob, found: Found, here: Placement) -> Resolved | Retryable:
-    """Adopt one of the runs that were found, go on without them, or say why the job is held."""
+def with_hold(status: JobStatus) -> JobStatus:
+    """Note that the job waits to learn whether a run in the journal is its own."""
+    assert status.lineage
+    return status.but(lineage=status.lineage.but(held=True))
+
+
+def without_hold(status: JobStatus, now: datetime) -> JobStatus:
+    """End the job's hold, if it has one. Its time in the queue begins now."""
+    if not (status.lineage and status.lineage.held):
+        return status
+    array = status.array and status.array.but(
+        batches=[one.but(submit_time=now) for one in status.array.batches]
+    )
+    return status.but(
+        lineage=status.lineage.but(held=None), array=array, submit_time=status.submit_time and now
+    )
+
+
+def after_step(status: JobStatus, now: datetime) -> JobStatus:
+    """End the hold of a job that has been submitted after all, or is no longer about to be."""
+    accepted = status.native_id or (status.array and any(one.accepted for one in status.array.batches))
+    return without_hold(status, now) if accepted or not status.pinned else status
+
+
+def overtaken(job: BatchJob, own: EarlierRun | None, here: Placement) -> Resolved | None:
+    """Adopt the job's own entry if that is later than its status, which must then come from a backup."""
+    if own and not _knows(job.status, own) and not _doubt(own, here, chosen=False, or_else=""):
+        return _adopt(job, own, here)
+    return None
+
+
+def _knows(status: JobStatus, run: EarlierRun) -> bool:
+    """True if a status has all that its own entry in the journal says."""
+    return bool(
+        status.lineage
+        and run.status
+        and run.status.lineage
+        and status.lineage.follows(run.status.lineage)
+        and (status.expiries or 0) >= (run.status.expiries or 0)
+    )
+
+
+def resolve(
+    job: BatchJob, found: Found, here: Placement, is_ours: Callable[[str], bool]
+) -> Resolved | Retryable:
+    """Adopt one of the runs that were found, go on without them, or say why the job is held.
+
+    `is_ours` tells whether the backend that wrote an entry is one of this cluster's.
+    """
     lineage, choice = job.status.lineage, job.metadata.annotations.get(names.ADOPT_ANNOTATION)
     assert lineage
     if own := next((run for run in found.runs if run.id == lineage.id), None):
-        if own.status and own.status.lineage and lineage.follows(own.status.lineage):
+        if _knows(job.status, own):
             return Resolved(job.status)
         doubt = _doubt(own, here, chosen=choice == own.id, or_else=f"remove {own.path}")
         return doubt or _adopt(job, own, here)
+    # A job of this name that this cluster once had is gone, or this one could not exist.
+    ours = [run for run in found.runs if is_ours(run.writer) and _is_alike(job, run)]
     chosen = [run for run in found.runs if run.id == choice]
-    runs = chosen or ([] if choice == _NONE else _candidates(job, found.runs))
+    if found.runs and choice not in (None, _NONE) and not chosen:
+        return _held(f"The annotation {names.ADOPT_ANNOTATION} names no run of this job", found.runs)
+    runs = chosen or ([] if choice == _NONE else ours or _candidates(job, found.runs))
     if not runs:
         restored = names.RESTORED_LABEL in job.metadata.labels
         return RESTORED if restored else Resolved(job.status.but(lineage=lineage.but(apart=True)))
@@ -65,23 +117,24 @@ def resolve(job: BatchJob, found: Found, here: Placement) -> Resolved | Retryabl
     (run,) = runs
     if doubt := _doubt(run, here, chosen=bool(chosen), or_else=f"annotate it with {_annotation(_NONE)}"):
         return doubt
-    if run.alive_at and not chosen:
-        since = f"{run.alive_at:%H:%M} UTC"
-        why = f"Another cluster has run this job, and was alive at {since}. It waits to see if that one lives"
+    if run.alive_at and not (chosen or ours):
+        why = (
+            "The job has a run from a backend that may live on in another cluster. It adopts that run once"
+            " the backend has been silent for long enough, which is 25 minutes by default"
+        )
         return _held(why, runs)
     return _adopt(job, run, here)
 
 
 def _candidates(job: BatchJob, runs: Sequence[EarlierRun]) -> list[EarlierRun]:
-    """Return the runs that may be this job's own. Those that its own backend submitted outrank the others."""
+    """Return the runs of other clusters that may be this job's own."""
     created = job.metadata.creation_timestamp
     # A cluster that has shown life since this job exists is no predecessor.
-    alike = [
+    return [
         run
         for run in runs
         if _is_alike(job, run) and not (run.alive_at and created and run.alive_at > created)
     ]
-    return [run for run in alike if run.from_here] or alike
 
 
 def _is_alike(job: BatchJob, run: EarlierRun) -> bool:
@@ -133,13 +186,15 @@ def _adopt(job: BatchJob, run: EarlierRun, here: Placement) -> Resolved:
     if array:
         batches = [batch.but(adopted=True) for batch in array.batches]
         array = array.but(placement=moved(array.placement), batches=batches)
-    folders = [*(job.status.leftovers or ()), *map(moved, status.leftovers or ())]
+    # A job that was turned away at its first submission has no folder yet.
+    own = job.status.folders if job.status.lineage and job.status.lineage.serial > 1 else []
+    folders = [*own, *map(moved, status.leftovers or ())]
     status = status.but(
         backend=here.name,
         attempt=attempt,
         array=array,
         leftovers=list({place.where: place for place in folders}.values()) or None,
-        lineage=lineage.but(expired_at=lineage.expired_at and moved(lineage.expired_at)),
+        lineage=lineage.but(held=None, expired_at=lineage.expired_at and moved(lineage.expired_at)),
         overflowed_from=None,
         # It answers to no spec until the lifecycle has compared the two.
         observed_generation=-1,

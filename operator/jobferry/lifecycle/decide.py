@@ -52,7 +52,7 @@ def decide(
     else:
         decision = single.begin(job, backend, upstream, now, token)
     status = overflow.after_step(status, _cancelled_if_outdated(job, decision.status))
-    status = adoption.with_submission(job, status, token)
+    status = adoption.after_step(adoption.with_submission(job, status, token), now)
     if isinstance(backend, BackendView):
         status = versions.with_versions(keeping.with_reads(status, backend.reads), backend)
     return replace(decision, status=with_conditions(job, status, now))

@@ -39,7 +39,9 @@ class DesiredState:
         return cls(
             cancel=bool(job.metadata.deletion_timestamp) or spec.cancel or replace,
             withdraw=spec.suspend or edited or overflow.is_leaving(job.status),
-            queue_timeout=units.seconds(spec.queue_timeout) if spec.queue_timeout else None,
+            queue_timeout=units.seconds(spec.queue_timeout)
+            if spec.queue_timeout and not job.status.held_by_journal
+            else None,
             restored=names.RESTORED_LABEL in job.metadata.labels,
             privileged=spec.privileged,
             report_listing=names.DOCTOR_ANNOTATION in job.metadata.annotations,

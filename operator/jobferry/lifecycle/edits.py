@@ -53,7 +53,8 @@ def _retry_hash(spec: JobSpec) -> str:
 def with_settings(spec: JobSpec, status: JobStatus) -> JobStatus:
     """Record in the status that it answers to the spec's current settings."""
     retry_hash = _retry_hash(spec) if spec.queue_timeout else None
-    return status.but(settings_hash=settings_hash(spec), retry_hash=retry_hash)
+    snapshot = status.snapshot and status.snapshot.but(retry_id=spec.retry_id or None)
+    return status.but(settings_hash=settings_hash(spec), retry_hash=retry_hash, snapshot=snapshot)
 
 
 def _hash(spec: JobSpec, first: Fields, second: Fields) -> str:
@@ -169,11 +170,14 @@ def start_over(spec: JobSpec, status: JobStatus, *, new_run: bool = False) -> Jo
 
 def _next_snapshot(spec: JobSpec, status: JobStatus) -> Snapshot | None:
     """Return the run's snapshot, which is marked to be read again if a new `retryId` revives the job."""
-    # An array's rows are fixed even without one.
-    snapshot = status.snapshot or (Snapshot() if status.array else None)
-    if snapshot and status.finished and spec.retry_id != (snapshot.retry_id or ""):
-        return snapshot.but(reread=True)
-    return status.snapshot
+    snapshot = status.snapshot
+    if not status.finished:
+        return snapshot
+    if snapshot:
+        return snapshot.but(reread=True) if spec.retry_id != (snapshot.retry_id or "") else snapshot
+    # An array of format 1 has fixed rows but no snapshot. Only its policy's digest tells of a new id.
+    policy, before = settings_hash(spec).partition("-")[2], (status.settings_hash or "").partition("-")[2]
+    return Snapshot(reread=True) if status.array and spec.retry_id and policy != before else None
 
 
 def _has_lost_its_folder(spec: JobSpec, status: JobStatus) -> bool:

@@ -97,6 +97,8 @@ class Observation:
     uncollected: bool = False
     """The command has ended, and its outputs are not staged until the operator asks for that."""
     privileged: bool | None = None
+    entry: "EarlierRun | None" = field(default=None, compare=False)
+    """The job's entry in the site's journal, where the attempt has ended without a record."""
 
     @property
     def is_live(self) -> bool:
@@ -147,10 +149,10 @@ class EarlierRun:
     name: str | None
     status: JobStatus | None
     """The job's name, and its status at its latest submission. Both are None if they cannot be read."""
-    from_here: bool
-    """This very backend object wrote it."""
+    writer: str
+    """The id of the backend that wrote it, which begins with that object's UID."""
     alive_at: datetime | None
-    """When another backend that wrote it last showed life. None once that has stopped."""
+    """When that backend last showed life. None once that has stopped."""
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from jobferry.lifecycle.outcome import Outcome, conclude
 from jobferry.lifecycle.transitions import followed_again, identified, observed, waiting
 
 MAX_UNEXPLAINED_ERRORS = 3
+_LOOKING = Retryable(Reason.SUBMITTING, "It has adopted an earlier run, and looks for that on the site")
 _LONGEST_WAIT = 100 * 365 * 86400
 
 
@@ -211,6 +212,9 @@ def _submit(status: JobStatus, attempt: Attempt, backend: BackendView, evidence:
             return Step(waiting(status, backend.obstacle))
         if isinstance(submit_error, Found):
             return Step(status)
+        # Its receipt may have been purged, so only the scheduler can tell that it was never submitted.
+        if attempt.adopted and not (submit_error or evidence.absent_for(backend.accounting_delay)):
+            return Step(waiting(status, _LOOKING))
         return Step(waiting(status, submit_error) if submit_error else status, Action.SUBMIT)
 
     message = (

@@ -16,7 +16,7 @@ def due(status: JobStatus, after: float) -> datetime | None:
 
     An array moves whole or not at all, so it stays once any of its tasks has started.
     """
-    if not status.pinned or _has_started(status):
+    if not status.pinned or _has_started(status) or status.held_by_journal:
         return None
     since = min(batch.submit_time for batch in status.array.batches) if status.array else status.submit_time
     return since and since + timedelta(seconds=min(after, _LONGEST_WAIT))

@@ -15,7 +15,7 @@ _SUFFIX = re.compile(r" ?\(rerun [^()]{1,40}\)$")
 def next_id(current: str, now: datetime) -> str:
     """Return the `runId` or `retryId` that `jobferry rerun` puts in place of the current one."""
     base = _SUFFIX.sub("", current)
-    return f"{base}{' ' if base else ''}(rerun {now.isoformat()})"
+    return f"{base}{' ' if base else ''}(rerun {now.isoformat(timespec='milliseconds')})"
 
 
 def applied(job: BatchJob) -> BatchJob:

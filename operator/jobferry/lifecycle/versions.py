@@ -28,7 +28,10 @@ def with_outdated_inputs(job: BatchJob, find: Callable[[str], Upstream | None]) 
     `find` looks up a job of the same namespace by name. A job that is gone replaces nothing.
     """
     status = job.status
-    if not (job.spec.inputs and edits.has_begun(status)) or job.metadata.deletion_timestamp:
+    if (
+        not ((job.spec.inputs or status.upstreams) and edits.has_begun(status))
+        or job.metadata.deletion_timestamp
+    ):
         return job
     read = {one.name: one for one in status.upstreams or ()}
     outdated = set(status.outdated_by or ())
@@ -36,7 +39,6 @@ def with_outdated_inputs(job: BatchJob, find: Callable[[str], Upstream | None]) 
         upstream = find(name)
         if not (upstream and upstream.run) or upstream.leaving:
             continue
-        # A status need not say which run it read. Then only a run that is under way is known to be new.
         if upstream.run != read[name] if name in read else not upstream.finished:
             outdated.add(name)
     return job.but(status=status.but(outdated_by=sorted(outdated))) if outdated else job
@@ -45,4 +47,8 @@ def with_outdated_inputs(job: BatchJob, find: Callable[[str], Upstream | None]) 
 def _followed(job: BatchJob) -> set[str]:
     """Return the jobs whose new runs this one follows. The handler of a failure cannot follow a success."""
     failures = {need.name for need in job.spec.depends_on if need.condition == "Failed"}
-    return {one.from_job for one in job.spec.inputs if one.from_job} - failures
+    read = {one.name for one in job.status.upstreams or ()}
+    # A status of format 1 does not say which runs it read, so only one under way is known to be new.
+    if not (read or job.status.lineage):
+        read = {one.from_job for one in job.spec.inputs if one.from_job}
+    return read - failures

@@ -52,6 +52,20 @@ class ControlPlane(Part):
         """Run kubectl as the administrator."""
         return commands.run([self.kubectl, *arguments], self.env, stdin=stdin)
 
+    def await_kinds(self, group: str, count: int) -> None:
+        """Wait until kubectl knows so many kinds of a group whose CRDs have just been applied.
+
+        Asking renews kubectl's cache, in which it would not find a new short name for hours.
+        """
+
+        def known() -> bool:
+            return (
+                len(self.run("api-resources", f"--api-group={group}", "--output=name").stdout.split())
+                >= count
+            )
+
+        self.daemons["kube-apiserver"].wait_until(known)
+
     def get(self, path: str) -> bytes | None:
         """GET a path from the API server, and return the body, or None unless it is a success."""
         return self._request("GET", self.port, path)

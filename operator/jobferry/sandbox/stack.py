@@ -29,6 +29,8 @@ POD_BACKEND = "privileged-pods"
 Manifest = dict[str, Any]
 Say = Callable[[str], None]
 
+_KINDS = 4
+
 
 @dataclass(frozen=True)
 class Stack:
@@ -135,13 +137,7 @@ def _apply(control_plane: ControlPlane, manifests: str) -> None:
 def _install_crds(control_plane: ControlPlane) -> None:
     """Apply the CRDs, and wait until the API server serves them."""
     _apply(control_plane, commands.output([*JOBFERRY, "crds"], _python_env()))
-
-    def served() -> bool:
-        answer = control_plane.get(f"/apis/{API_VERSION}") or b"{}"
-        kinds = {resource["kind"] for resource in json.loads(answer).get("resources", [])}
-        return kinds >= {"BatchJob", "BatchBackend", "ClusterBatchBackend", "JobAccess"}
-
-    control_plane.daemons["kube-apiserver"].wait_until(served)
+    control_plane.await_kinds(API_VERSION.partition("/")[0], _KINDS)
 
 
 def _start_operator(control_plane: ControlPlane, cleanup: contextlib.ExitStack) -> Daemon:

@@ -162,6 +162,13 @@ class BatchSystem(Backend):
         traces |= await self._site.read([folder_of(handle) for handle in unclaimed], seal=True)
         seen |= {handle.token: conclude(handle) for handle in unclaimed}
 
+        # A status from a backup does not know that its attempt was taken back, or has expired.
+        odd = [
+            h for h in rest if not (h.withdrawing or seen[h.token].record) and _was_given_up(seen[h.token])
+        ]
+        journal = await self._site.entries({folder_of(handle).job for handle in odd})
+        seen |= {h.token: replace(seen[h.token], entry=journal[folder_of(h).job]) for h in odd}
+
         records = {
             h: seen[h.token].record for h in rest if seen[h.token].stage in (Stage.ENDED, Stage.ABSENT)
         }
@@ -341,6 +348,10 @@ class BatchSystem(Backend):
             if replies["cancel"].status:
                 error = replies["cancel"].words[-300:]
         return error
+
+
+def _was_given_up(seen: Observation) -> bool:
+    return seen.purged or seen.claim is Claim.SEALED
 
 
 def _with_stand_ins(listed: Sequence[ListedJob], tokens: set[Token]) -> list[ListedJob]:

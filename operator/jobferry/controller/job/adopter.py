@@ -9,7 +9,9 @@ from jobferry.api.token import Token
 from jobferry.controller.job.placement import Target
 from jobferry.controller.job.state import JobState
 from jobferry.controller.writer import Writer
-from jobferry.kube.cache import Cache, key_of
+from jobferry.dispatch.worker import Removal
+from jobferry.kube.cache import key_of
+from jobferry.kube.caches import Caches
 from jobferry.kube.client import Object
 from jobferry.kube.work_queue import WorkQueue
 from jobferry.lifecycle import adoption
@@ -20,31 +22,56 @@ from jobferry.lifecycle.evidence import Evidence, Found, Retryable
 class Adopter:
     """Settles whether a run that the site knows is a job's own, before the lifecycle decides anything."""
 
-    def __init__(self, jobs: Cache, writer: Writer, queue: WorkQueue) -> None:
-        self._jobs, self._writer, self._queue = jobs, writer, queue
+    def __init__(self, caches: Caches, writer: Writer, queue: WorkQueue) -> None:
+        self._caches, self._writer, self._queue = caches, writer, queue
 
     async def settle(
         self, job: BatchJob, body: Object, target: Target, evidence: Mapping[Token, Evidence], state: JobState
-    ) -> Target | None:
-        """Return the target to go on with, where a job that is held may submit nothing.
+    ) -> tuple[BatchJob, Target] | None:
+        """Return the job and the target to go on with, where a job that is held may submit nothing.
 
         None says that the job starts afresh in another reconcile, as it does after a restart.
         """
-        errors = (known.submit_error for known in evidence.values())
-        found = next((error for error in errors if isinstance(error, Found)), None)
-        if not (found and isinstance(target.view, BackendView)) or job.metadata.deletion_timestamp:
-            return target
-        verdict = adoption.resolve(job, found, target.view.placement)
+        verdict = self._verdict(job, target, evidence)
+        if verdict is None:
+            return job, target
         if isinstance(verdict, Retryable) and (left := _time_to_next_look(state)) > 0:
             self._queue.add_later(key_of(body), left)
-            return target.held_by(verdict)
+            return job.but(status=adoption.with_hold(job.status)), target.held_by(verdict)
         state.stop_tracking()
-        if isinstance(verdict, adoption.Resolved) and verdict.status != job.status:
-            stored = await self._writer.status(self._jobs, body, verdict.status.in_this_format().to_json())
-            if stored and verdict.adopted:
-                self._writer.event(names.JOB, job.metadata, "Adopted", verdict.adopted)
+        if isinstance(verdict, adoption.Resolved):
+            await self._save(job, body, verdict, target)
         self._queue.add(key_of(body))
         return None
+
+    def _verdict(
+        self, job: BatchJob, target: Target, evidence: Mapping[Token, Evidence]
+    ) -> adoption.Resolved | Retryable | None:
+        """Say what follows from the entries that a submission or a poll has read. None if nothing does."""
+        if not (isinstance(target.view, BackendView) and job.status.lineage):
+            return None
+        errors, here = (known.submit_error for known in evidence.values()), target.view.placement
+        found = next((error for error in errors if isinstance(error, Found)), None)
+        if found and not job.metadata.deletion_timestamp:
+            return adoption.resolve(job, found, here, self._is_ours)
+        entries = (known.observation.entry for known in evidence.values() if known.observation)
+        return adoption.overtaken(job, next(filter(None, entries), None), here)
+
+    def _is_ours(self, backend_id: str) -> bool:
+        """True if this is the id of one of the cluster's backends."""
+        caches = self._caches.backends, self._caches.cluster_backends
+        bodies = (cache.get(key) for cache in caches for key in cache)
+        return any(backend_id.startswith(body["metadata"]["uid"]) for body in bodies if body)
+
+    async def _save(self, job: BatchJob, body: Object, resolved: adoption.Resolved, target: Target) -> None:
+        """Save the status to go on with. An adopted run's entry is made this backend's, for others to see."""
+        status = adoption.without_hold(resolved.status, clock.now()).in_this_format()
+        if status == job.status or not await self._writer.status(self._caches.jobs, body, status.to_json()):
+            return
+        place = status.latest_placement
+        if resolved.adopted and target.worker and place and place.folder:
+            self._writer.event(names.JOB, job.metadata, "Adopted", resolved.adopted)
+            target.worker.remove(Removal(key_of(body), place.folder, None, entry_of=job.but(status=status)))
 
 
 def _time_to_next_look(state: JobState) -> float:

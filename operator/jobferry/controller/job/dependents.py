@@ -136,6 +136,9 @@ def summary(body: Object) -> Upstream:
     # Deleting a job cancels it, which is no result for others to act on.
     ended = finished and _is_observed(body) and "deletionTimestamp" not in metadata
     needs = (*(need["name"] for need in body["spec"].get("dependsOn", [])), *_sources(body))
+    # The run keeps the inputs that it began with.
+    if body["spec"].get("updatePolicy") == "Ignore":
+        needs += tuple(one["name"] for one in status.get("upstreams", []))
     waits = status.get("phase") in (None, Phase.PENDING, Phase.SUSPENDED) and "nativeId" not in status
     is_new = waits and status.get("run", 1) == 1 and "attempts" not in status
     return Upstream(

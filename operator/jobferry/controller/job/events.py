@@ -24,7 +24,11 @@ def announce(writer: Writer, job: BatchJob, status: JobStatus, plan: Plan | None
     for notice in plan.notices if plan and first_submission else ():
         writer.event(names.JOB, job.metadata, "OptionDropped", notice, warning=True)
     if status.snapshot and before.snapshot and status.snapshot.revision > before.snapshot.revision:
-        tasks = f"Tasks {status.snapshot.tasks} get" if status.snapshot.tasks else "The job gets"
+        tasks = (
+            f"The tasks with the indexes {status.snapshot.tasks} get"
+            if status.snapshot.tasks
+            else "The job gets"
+        )
         message = (
             f"{tasks} the script, the ConfigMap values and the rows as they are now, for the new retryId"
         )

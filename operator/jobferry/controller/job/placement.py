@@ -91,7 +91,7 @@ class Target:
     def held_by(self, cause: Retryable) -> "Target":
         """Return the same target, where nothing may be submitted for this cause."""
         return (
-            replace(self, view=replace(self.view, obstacle=cause))
+            replace(self, view=replace(self.view, obstacle=cause, overflows=False))
             if isinstance(self.view, BackendView)
             else self
         )

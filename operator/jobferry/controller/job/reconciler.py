@@ -52,7 +52,7 @@ class JobReconciler:
         self._finalizer = JobFinalizer(api, caches, backends, writer, self.readers, self.queue.add_later)
         self._placer = Placer(backends, self.queue.add)
         self._dependents = Dependents(self._cache, self.queue.add, self.queue.add_later)
-        self._adopter = Adopter(self._cache, writer, self.queue)
+        self._adopter = Adopter(caches, writer, self.queue)
         self._cache.listeners.append(self._job_changed)
 
     async def _reconcile(self, key: Key) -> None:
@@ -84,9 +84,10 @@ class JobReconciler:
         if target is None:
             return self.queue.add(key)
         evidence = progress.attempts.track(job, body, target.worker)
-        target = await self._adopter.settle(job, body, target, evidence, state)
-        if target is None:
+        settled = await self._adopter.settle(job, body, target, evidence, state)
+        if settled is None:
             return None
+        job, target = settled
         decision = self._decide(job, evidence, target)
         if decision.status != stored:
             saved = await self._save(job, body, decision, target, progress)

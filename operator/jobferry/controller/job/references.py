@@ -153,7 +153,13 @@ class References:
             self.unready = f"Its input {wanted.path} comes from job {name}, which {state}"
             return []
         self._upstreams[name] = dependents.run_of(body)
-        return sources.from_job(wanted, BatchJob.model_validate(body), site)
+        try:
+            return sources.from_job(wanted, BatchJob.model_validate(body), site)
+        except Refusal:
+            if not body["status"].get("expired"):
+                raise
+        self.unready = f"Its input {wanted.path} comes from job {name}, which has expired. Run that again"
+        return []
 
     async def file(self, source: FileSource) -> str:
         """Return the text of the ConfigMap key that `source` names."""

@@ -50,7 +50,7 @@ jf_note() {
     { [ ! -e "$jf_new" ] && jf_entry >"$jf_new" && mv -f "$jf_new" "$jf_journal"; } || { rm -rf "$jf_new"; false; }
 }
 
-# jf_note_final: writes the entry of a job that has expired, unless it has been submitted again meanwhile.
+# jf_note_final: writes an entry outside a submission, unless the job has been submitted again meanwhile.
 jf_note_final() {
     umask go-w
     jf_read_heading "$jf_journal"
