@@ -102,6 +102,8 @@ def test_a_node_heeds_a_tombstone_that_was_hidden_from_it(namespace, site):
     site.login.sh(f"{hide} && scontrol release {status['nativeId']}")
     eventually(lambda: not site.is_live(status), patience=PATIENCE, pause=2)
     assert site.login.sh(f"ls {ledger}") == ""
+    # It has a claim and no record, so a plain deletion would wait out the accountingDelay.
+    job.patch(annotations={"jobferry.dev/orphan": "true"})
     job.delete()
 
 
