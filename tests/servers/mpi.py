@@ -5,6 +5,9 @@ from tests.servers import releases
 from tests.servers.namespace import Isolated
 from tests.servers.slurm import SlurmRelease
 
+# libfabric links against the libraries in ibverbs-providers.
+_NEEDED = "lib.*|zlib.*|openmpi.*|ibverbs-providers"
+
 
 class MpiCluster(Isolated, SlurmRelease):
     """Open MPI and PMIx listen on every address."""
@@ -19,7 +22,7 @@ class MpiCluster(Isolated, SlurmRelease):
         self._make_network()
         packages, place = ["netpipe-openmpi", "libpmix2t64"], self.directory / "mpi"
         mpi = debian.unpack_release(
-            "mpi", releases.SLURM[self.version], packages, place, dependencies="lib.*|zlib.*|openmpi.*"
+            "mpi", releases.SLURM[self.version], packages, place, dependencies=_NEEDED
         )
         # They look for their plugins under /usr.
         self._with_mpi = commands.after_script(
