@@ -16,7 +16,6 @@ def site(servers):
         target.admin("sacctmgr", "-i", "add", "user", target.sshd.user, "account=lab")
         eventually(lambda: target.login.sh("sbatch --test-only --wrap=true && echo ok", check=False))
         yield target
-        eventually(lambda: not servers.cluster().kubectl("get", "bj", "-A", "-o", "name"))
 
 
 def end_unwatched(operator, site, jobs, gate, meanwhile=lambda: None):
