@@ -1,6 +1,8 @@
 """Slurm 24.11 whose nodes have Debian 13's Open MPI, and NetPIPE as a program that uses it."""
 
 from jobferry.sandbox import commands, debian
+from jobferry.sandbox.directories import make_directory
+from jobferry.sandbox.slurm_conf import NODES
 from tests.servers import releases
 from tests.servers.namespace import Isolated
 from tests.servers.slurm import SlurmRelease
@@ -28,6 +30,10 @@ class MpiCluster(Isolated, SlurmRelease):
         self._with_mpi = commands.after_script(
             f"mount -t overlay -o lowerdir={mpi.root}/usr:/usr overlay /usr"
         )
+        # Each node of a step removes and makes PMIx's folder under TmpFS, so two must not share one.
+        for node in NODES:
+            make_directory(self.directory / f"tmp-{node}").chmod(0o1777)
+        self._extra_conf = f"TmpFS={self.directory}/tmp-%n\n{self._extra_conf}"
         super()._start()
 
     def _serve(self, name, argv, port):
