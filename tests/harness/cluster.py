@@ -37,7 +37,7 @@ class Cluster:
         crds = subprocess.run([*program, "crds"], capture_output=True, text=True, check=True).stdout
         self.kubectl("apply", "--server-side", "-f", "-", stdin=crds)
         self.kubectl("wait", "--for=condition=Established", "crd", "--all")
-        self.control_plane.await_kinds(GROUP[0], len(list(yaml.safe_load_all(crds))))
+        self.control_plane.await_crds()
 
     def namespace(self, **labels):
         name = f"test-{secrets.token_hex(4)}"

@@ -11,6 +11,7 @@ from jobferry.api.lineage import Lineage
 from jobferry.api.meta import Condition
 from jobferry.api.schema import Model
 from jobferry.api.tasks import ArrayState, Tasks
+from jobferry.api.token import Token
 from jobferry.api.versions import Reruns, Snapshot, UpstreamRun
 
 
@@ -174,6 +175,13 @@ class JobStatus(Model):
     def live_attempt(self) -> Attempt | None:
         """The latest attempt, or None once the job has finished."""
         return None if self.finished else self.attempt
+
+    @property
+    def live_tokens(self) -> list[Token]:
+        """The token of the live attempt, or those of an array's live batches."""
+        if self.array:
+            return [batch.token for batch in self.array.batches]
+        return [self.live_attempt.token] if self.live_attempt else []
 
     @property
     def latest_placement(self) -> Placement | None:

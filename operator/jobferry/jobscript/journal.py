@@ -80,26 +80,16 @@ def parse(reply: str, folder: JobFolder, now: datetime) -> Found:
         match = _ENTRY.fullmatch(part)
         name, beat, text = match.groups() if match else (part, "", "")
         path = str(PurePosixPath(folder.journal).with_name(name if re.fullmatch(FOLDER_NAME, name) else "?"))
-        stored, writer = _checked(text, path)
-        runs.append(
-            EarlierRun(
-                id=PurePosixPath(path).name,
-                path=path,
-                name=stored.name if stored else None,
-                status=stored.status if stored else None,
-                writer=writer,
-                alive_at=_alive_at(beat, date.strip(), now),
-            )
-        )
+        runs.append(parse_entry(text, path, _alive_at(beat, date.strip(), now)))
     return Found(tuple(runs))
 
 
-def parse_entry(text: str, folder: JobFolder) -> EarlierRun:
-    """Read one job's own entry."""
-    stored, writer = _checked(text, folder.journal)
+def parse_entry(text: str, path: str, alive_at: datetime | None = None) -> EarlierRun:
+    """Read the entry at this path. `alive_at` is when its writer last showed life."""
+    stored, writer = _checked(text, path)
     name, status = (stored.name, stored.status) if stored else (None, None)
     return EarlierRun(
-        id=folder.owner, path=folder.journal, name=name, status=status, writer=writer, alive_at=None
+        id=PurePosixPath(path).name, path=path, name=name, status=status, writer=writer, alive_at=alive_at
     )
 
 

@@ -123,7 +123,7 @@ class Site:
         while chunk := list(islice(left, _ENTRIES_PER_READ)):
             steps = {one.path: join(["jf_show", one.journal, str(_ENTRY_BYTES)]) for one in chunk}
             replies = await self._shell.run(steps, prelude=_RECEIPTS)
-            found |= {one: journal.parse_entry(replies[one.path].out, one) for one in chunk}
+            found |= {one: journal.parse_entry(replies[one.path].out, one.journal) for one in chunk}
         return found
 
     async def close_entries(self, finals: Sequence[Entry], deleted: Sequence[JobFolder]) -> dict[str, str]:
@@ -133,8 +133,7 @@ class Site:
             steps[one.folder.path] = (
                 f"{one.assignments()}\njf_entry() {{ {printing(one.text)}\n}}\njf_note_final"
             )
-        replies = await self._shell.run(steps, prelude=_REMOVING)
-        return {path: reply.words for path, reply in replies.items() if reply.status != 0}
+        return await self._clean_up(steps)
 
     async def forget(self, submissions: Sequence[Submission]) -> None:
         """Free the numbers of submissions that the scheduler has clearly not taken."""
@@ -199,12 +198,15 @@ class Site:
         """Remove jobs' folders, and say by path why any of them stays."""
         steps = {one.path: _burying("jf_discard", one) for one in folders}
         steps |= {one.root: join(["jf_empty_trash", one.root]) for one in folders}
-        replies = await self._shell.run(steps, prelude=_REMOVING)
-        return {path: reply.words for path, reply in replies.items() if reply.status != 0}
+        return await self._clean_up(steps)
 
     async def keep(self, notes: Mapping[JobFolder, str]) -> dict[str, str]:
         """Remove jobs' Secrets and bookkeeping, leave a note in each folder, and say by path what failed."""
         steps = {one.path: _burying("jf_keep", one, note) for one, note in notes.items()}
+        return await self._clean_up(steps)
+
+    async def _clean_up(self, steps: Mapping[str, str]) -> dict[str, str]:
+        """Run steps that call login/remove.sh or login/journal.sh, and say by path why any of them failed."""
         replies = await self._shell.run(steps, prelude=_REMOVING)
         return {path: reply.words for path, reply in replies.items() if reply.status != 0}
 

@@ -34,17 +34,11 @@ class Resolved:
 
 def with_submission(job: BatchJob, status: JobStatus, token: Token) -> JobStatus:
     """Add to the lineage, if `status` records an attempt or a batch that the job's present status lacks."""
-    if _submissions(status) <= _submissions(job.status):
+    if set(status.live_tokens) <= set(job.status.live_tokens):
         return status
     # A run that began without a lineage has its folder, and cannot move to another.
     lineage = status.lineage or Lineage(id=job.folder_id, apart=edits.has_begun(job.status) or None)
     return status.but(lineage=lineage.with_submission(token))
-
-
-def _submissions(status: JobStatus) -> set[Token]:
-    if status.array:
-        return {batch.token for batch in status.array.batches}
-    return {status.live_attempt.token} if status.live_attempt else set()
 
 
 def with_hold(status: JobStatus) -> JobStatus:

@@ -52,17 +52,15 @@ class ControlPlane(Part):
         """Run kubectl as the administrator."""
         return commands.run([self.kubectl, *arguments], self.env, stdin=stdin)
 
-    def await_kinds(self, group: str, count: int) -> None:
-        """Wait until kubectl knows so many kinds of a group whose CRDs have just been applied.
+    def await_crds(self) -> None:
+        """Wait until kubectl knows the kind of every CRD, after some have just been applied.
 
         Asking renews kubectl's cache, in which it would not find a new short name for hours.
         """
 
         def known() -> bool:
-            return (
-                len(self.run("api-resources", f"--api-group={group}", "--output=name").stdout.split())
-                >= count
-            )
+            crds = {name.partition("/")[2] for name in self.run("get", "crd", "--output=name").stdout.split()}
+            return bool(crds) and crds <= set(self.run("api-resources", "--output=name").stdout.split())
 
         self.daemons["kube-apiserver"].wait_until(known)
 

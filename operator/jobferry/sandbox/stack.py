@@ -29,8 +29,6 @@ POD_BACKEND = "privileged-pods"
 Manifest = dict[str, Any]
 Say = Callable[[str], None]
 
-_KINDS = 4
-
 
 @dataclass(frozen=True)
 class Stack:
@@ -137,7 +135,7 @@ def _apply(control_plane: ControlPlane, manifests: str) -> None:
 def _install_crds(control_plane: ControlPlane) -> None:
     """Apply the CRDs, and wait until the API server serves them."""
     _apply(control_plane, commands.output([*JOBFERRY, "crds"], _python_env()))
-    control_plane.await_kinds(API_VERSION.partition("/")[0], _KINDS)
+    control_plane.await_crds()
 
 
 def _start_operator(control_plane: ControlPlane, cleanup: contextlib.ExitStack) -> Daemon:

@@ -68,7 +68,7 @@ class Dependents:
             self._known[key] = after
         if body is None:
             self._settled_at.pop(key, None)
-        elif not _is_observed(body) and any(self._has_ended((key[0], name)) for name in _sources(body)):
+        elif not is_observed(body) and any(self._has_ended((key[0], name)) for name in _sources(body)):
             self._settled_at[key] = clock.monotonic() + SETTLE
         if before == after:
             return
@@ -130,11 +130,11 @@ def _reach(start: Key, neighbours: Callable[[Key], Iterable[Key]]) -> Iterator[K
 
 
 def summary(body: Object) -> Upstream:
-    """Extract what other jobs need to know of this one. It builds no model, since there are many jobs."""
+    """Extract what other jobs need to know of this one. It does not parse it, since jobs are many."""
     metadata, status = body["metadata"], body.get("status", {})
     finished = status.get("phase") in (Phase.SUCCEEDED, Phase.FAILED)
     # Deleting a job cancels it, which is no result for others to act on.
-    ended = finished and _is_observed(body) and "deletionTimestamp" not in metadata
+    ended = finished and is_observed(body) and "deletionTimestamp" not in metadata
     needs = (*(need["name"] for need in body["spec"].get("dependsOn", [])), *_sources(body))
     # The run keeps the inputs that it began with.
     if body["spec"].get("updatePolicy") == "Ignore":
@@ -158,7 +158,7 @@ def run_of(body: Object) -> UpstreamRun:
     return UpstreamRun(name=body["metadata"]["name"], run=status.get("run", 1), token=tokens[-1])
 
 
-def _is_observed(body: Object) -> bool:
+def is_observed(body: Object) -> bool:
     """True if the job's status describes its current spec."""
     return bool(body.get("status", {}).get("observedGeneration") == body["metadata"].get("generation"))
 

@@ -13,7 +13,7 @@ from jobferry.controller.job.state import Cleanup, JobState
 from jobferry.controller.pod_finalizer import owner_of
 from jobferry.controller.writer import Writer
 from jobferry.dispatch.worker import Removal
-from jobferry.errors import NotReadyReason
+from jobferry.errors import BackendError, NotReadyReason
 from jobferry.kube.cache import Key
 from jobferry.kube.caches import Caches
 from jobferry.kube.client import JOBS, PODS, Api, Object
@@ -49,21 +49,16 @@ class JobFinalizer:
 
     def say_if_cancel_waits(self, job: BatchJob, running: RunningBackend, state: JobState) -> None:
         """Say what a deleted job leaves running on a backend that is not ready, and what to do."""
-        cleanup, failure = state.cleanup or Cleanup(), running.worker.not_ready
-        if not (job.status.pinned and failure) or failure.reason is NotReadyReason.CONNECTING:
+        status, failure = job.status, _failure_of(running)
+        if not (status.pinned and failure):
             return
-        state.cleanup, cause = cleanup, f"cancel {failure.reason}"
-        if cause not in cleanup.waits_announced:
-            cleanup.waits_announced.add(cause)
-            status = job.status
-            tokens = [
-                one.token for one in (status.array.batches if status.array else [status.attempt]) if one
-            ]
-            which = status.native_id or f"with {' or '.join(tokens[:5])} in its name"
+        cleanup = state.cleanup = state.cleanup or Cleanup()
+        if cleanup.is_news(f"cancel {failure.reason}"):
+            which = status.native_id or f"with {' or '.join(status.live_tokens[:5])} in its name"
             self._warn(
                 job,
                 "CancelWaits",
-                f"{running.worker.backend.noun} {which} may still run on {job.status.pinned.site}."
+                f"{running.worker.backend.noun} {which} may still run on {status.pinned.site}."
                 f" Mend backend {running.name}, or cancel it there and annotate the job with"
                 f" {names.ORPHAN_ANNOTATION}. The backend is not ready: {failure}",
             )
@@ -109,11 +104,10 @@ class JobFinalizer:
         name = f"entry {bool(job.metadata.deletion_timestamp)}"
         worker, removal = cleanup.pending.get(name, (None, None))
         if removal and removal.done:
-            if removal.why_left and name not in cleanup.done:
+            if removal.why_left and cleanup.is_news(name):
                 self._warn(
                     job, "FolderLeft", f"Its entry in the site's journal is out of date: {removal.why_left}"
                 )
-            cleanup.done.add(name)
             return True
         if worker is not running.worker:
             wanted = Removal((job.metadata.namespace, job.metadata.name), place.folder, None, entry_of=job)
@@ -161,19 +155,23 @@ class JobFinalizer:
         return False
 
     def _say_if_not_ready(self, job: BatchJob, cleanup: Cleanup, running: RunningBackend) -> None:
-        failure = running.worker.not_ready
-        if failure and failure.reason is not NotReadyReason.CONNECTING:
+        if failure := _failure_of(running):
             self._say_once(job, cleanup, failure.reason, f"Backend {running.name} is not ready: {failure}")
 
     def _say_once(self, job: BatchJob, cleanup: Cleanup, cause: str, why: str) -> None:
         """Say in an Event why the deletion waits, unless this cause has been given before."""
-        if cause not in cleanup.waits_announced:
-            cleanup.waits_announced.add(cause)
+        if cleanup.is_news(cause):
             advice = f"To leave the folder as it is, annotate the job with {names.ORPHAN_ANNOTATION}"
             self._warn(job, "DeletionWaits", f"{why}. {advice}")
 
     def _warn(self, job: BatchJob, reason: str, message: str) -> None:
         self._writer.event(names.JOB, job.metadata, reason, message, warning=True)
+
+
+def _failure_of(running: RunningBackend) -> BackendError | None:
+    """Return why a backend is not ready, unless it is only connecting."""
+    failure = running.worker.not_ready
+    return failure if failure and failure.reason is not NotReadyReason.CONNECTING else None
 
 
 def _why_kept(job: BatchJob, defaults: Defaults) -> str | None:

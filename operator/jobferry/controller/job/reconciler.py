@@ -17,7 +17,7 @@ from jobferry.controller.backend.reconciler import BackendReconciler
 from jobferry.controller.job import events, log_tail
 from jobferry.controller.job.adopter import Adopter
 from jobferry.controller.job.attempts import LiveAttempts
-from jobferry.controller.job.dependents import Dependents
+from jobferry.controller.job.dependents import Dependents, is_observed
 from jobferry.controller.job.finalizer import JobFinalizer
 from jobferry.controller.job.placement import Placer, Target
 from jobferry.controller.job.preflight import Preflight, may_submit
@@ -251,7 +251,7 @@ def _priority(body: Object) -> Priority:
     """
     metadata, status = body["metadata"], body.get("status", {})
     finished, in_scheduler = "exitCode" in status, "nativeId" in status or "array" in status
-    if status.get("observedGeneration") != metadata.get("generation"):
+    if not is_observed(body):
         return Priority.URGENT if in_scheduler and not finished else Priority.NORMAL
     quiet = (finished or "nativeId" in status) and "deletionTimestamp" not in metadata
     return Priority.ROUTINE if quiet else Priority.NORMAL

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from jobferry.api import indexes
-from jobferry.api.job import BatchJob, JobSpec
+from jobferry.api.job import BatchJob, JobSpec, short_uid
 from jobferry.api.versions import Snapshot
 from jobferry.backends.pod.manifest import owner_reference
 from jobferry.controller.job.references import Missing, References
@@ -79,16 +79,18 @@ class Snapshots:
         for part, (name, keys) in _config_maps_of(version.spec).items():
             digest = fixed.get(part)
             data = await self._copy(job, references, digest) if digest else None
-            if data is None and digest != _ABSENT:
+            if digest is None or (digest != _ABSENT and data is None):
                 data = _picked(await references.find(CONFIG_MAPS, name), keys)
-                _check(job, f"ConfigMap {name}", data, digest)
+                found = _digest(data)
+                _check(job, f"ConfigMap {name}", found, digest)
+                digest = found
                 if data is not None:
-                    version.uncopied[_digest(data)] = data
+                    version.uncopied[digest] = data
             if part == values_part(name):
                 version.config_maps[name] = data
             # A pod waits for the ConfigMap of a volume, so one that is absent is fixed only once it comes.
             if data is not None or part == values_part(name):
-                version.digests[part] = _digest(data)
+                version.digests[part] = digest
         return version
 
     async def _load_spec(
@@ -97,15 +99,16 @@ class Snapshots:
         """Put into `version` the fields that say what runs, as they were when the run began."""
         values = edits.values_of(job.spec, dict.fromkeys(_SPEC_FIELDS, True))
         current = {_SPEC_KEY: json.dumps(values, sort_keys=True).encode()}
-        version.digests[_SPEC] = digest or _digest(current)
-        if digest == _digest(current) and digest in self._copied | self._refused:
+        found = _digest(current)
+        version.digests[_SPEC] = digest or found
+        if digest == found and digest in self._copied | self._refused:
             return
         if copy := await self._copy(job, references, digest) if digest else None:
             began = JobSpec.model_validate_json(copy[_SPEC_KEY])
             version.spec = job.spec.but(**{name: getattr(began, name) for name in _SPEC_FIELDS})
         else:
-            _check(job, "The spec", current, digest)
-            version.uncopied[_digest(current)] = current
+            _check(job, "The spec", found, digest)
+            version.uncopied[found] = current
 
     async def _copy(self, job: BatchJob, references: References, digest: str) -> Data | None:
         """Return the copy with this digest, or None if it is gone or somebody has replaced it."""
@@ -146,7 +149,7 @@ async def create_copy(api: Api, job: BatchJob, name: str, data: Data) -> bool:
 
 def copy_name(job: BatchJob, suffix: str) -> str:
     """Return the name of a ConfigMap that the job owns."""
-    return f"{job.metadata.name[:200].rstrip('.-')}-{job.metadata.uid[:8]}-{suffix}"
+    return f"{job.metadata.name[:200].rstrip('.-')}-{short_uid(job.metadata.uid)}-{suffix}"
 
 
 def _name(job: BatchJob, digest: str) -> str:
@@ -178,9 +181,9 @@ def _digest(data: Data | None) -> str:
     return edits.digest({key: hashlib.sha256(value).hexdigest() for key, value in data.items()})
 
 
-def _check(job: BatchJob, source: str, data: Data | None, digest: str | None) -> None:
-    """Raise `Missing` if the run has fixed another digest than that of the source's data."""
-    if digest and _digest(data) != digest:
+def _check(job: BatchJob, source: str, found: str, digest: str | None) -> None:
+    """Raise `Missing` if the run has fixed another digest than the one found for the source."""
+    if digest and found != digest:
         raise Missing(
             f"{source} has changed since the run began, and its copy {_name(job, digest)} is gone."
             " Restore either, or change spec.runId"

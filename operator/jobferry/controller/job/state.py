@@ -34,7 +34,13 @@ class Cleanup:
 
     pending: dict[str, tuple[BackendWorker, Removal]] = field(default_factory=dict)
     done: set[str] = field(default_factory=set)
-    waits_announced: set[str] = field(default_factory=set)
+    announced: set[str] = field(default_factory=set)
+
+    def is_news(self, cause: str) -> bool:
+        """True the first time that it is asked about a cause, so that each gets one Event."""
+        first = cause not in self.announced
+        self.announced.add(cause)
+        return first
 
     def call_off(self) -> None:
         """Take back the removals that the workers have not carried out yet."""
