@@ -114,6 +114,24 @@ def test_each_task_moves_its_own_files(servers, namespace, place):
     assert (job.status["tasks"]["failedIndexes"], s3.get(f"{prefix}/a.0")) == ("1", b"11")
 
 
+@pytest.mark.parametrize("place", ["pod"], indirect=True)
+def test_pods_neither_replace_each_others_files_nor_read_those_of_an_earlier_run(servers, namespace, place):
+    def outputs():
+        return [{"path": "*.txt", "url": f"s3://data/{secrets.token_hex(4)}/", "secretName": "s3"}]
+
+    clash = place.job(namespace, script="echo $JOBFERRY_INDEX >a.txt", array={"count": 2}, outputs=outputs())
+    over_http = place.job(
+        namespace, command=["true"], array={"count": 2}, outputs=[{"path": "*", "url": "http://127.0.0.1:1/"}]
+    )
+    parts = place.job(namespace, "parts", script="touch a.txt b.txt", outputs=outputs())
+    inputs, listing = [{"path": "in", "fromJob": "parts"}], [{"path": "list", "result": "list"}]
+    assert parts.outcome() == ("Completed", 0)
+    parts.patch({"script": "touch a.txt"})
+    merge = place.job(namespace, script="ls in >list", inputs=inputs, outputs=listing)
+    assert (merge.result()["results"], over_http.outcome()) == ({"list": "a.txt"}, ("Rejected", 255))
+    assert (clash.outcome(), clash.status["tasks"]["progress"]) == (("StagingFailed", 255), "1/2")
+
+
 def test_credentials_reach_no_command_line(namespace, slurm, site_settings):
     shim = f"{slurm.folder()}/curl"
     slurm.login.write(shim, f'#!/bin/sh\necho "$@" >>{shim}.calls\nPATH=${{PATH#*:}} exec curl "$@"\n')

@@ -157,6 +157,7 @@ def test_files_are_staged_and_no_secret_stays_behind(servers, namespace, target)
     left = {file.name for file in target.files(good.status, "jf*/*")}
     assert "exit" in left
     assert not any(re.match("command|credentials|input", name) for name in left)
+    assert [file.name for file in target.files(good.status, "run-1/*") if file.name != "words"] == ["out"]
     stolen = target.job(namespace, command=["env"], envFrom=[{"secretRef": {"name": target.type}}])
     assert stolen.outcome() == ("Rejected", 255)
 

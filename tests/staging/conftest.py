@@ -36,12 +36,12 @@ def stage(servers, tmp_path, work):
     `setup` is shell lines that run last, and `under` is a program that starts the shell.
     """
 
-    def run(secret=None, row=None, setup="", under=AS_A_USER, **spec):
+    def run(secret=None, row=None, setup="", under=AS_A_USER, run_tag="", **spec):
         for key, value in (secret or {}).items():
             (tmp_path / f"key.{key}").write_text(value)
         (what, entries), array = *spec.items(), {"array": {"count": 1}} if row else {}
         one = job(**{what: [entry | {"secretName": "store"} for entry in entries]}, **array)
-        sources = [ResolvedInput(input=entry) for entry in one.spec.inputs]
+        sources = [ResolvedInput(input=entry, run_tag=run_tag) for entry in one.spec.inputs]
         resolved = ResolvedReferences(sources=sources, credentials={"store": {}}, rows=[row] if row else [])
         plan = make_plan(one, backend_spec(), Slurm.capabilities, resolved)
         layout = transfers.Layout(

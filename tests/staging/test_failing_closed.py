@@ -1,8 +1,11 @@
 """Staging succeeds only where every file is known to have moved."""
 
 import secrets
+import shutil
 
 import pytest
+
+from tests.servers.swift import CONTAINER
 
 pytestmark = pytest.mark.xdist_group("staging")
 FAILED_COMMAND = "jf_succeeded="
@@ -122,6 +125,62 @@ def test_two_tasks_share_a_url_only_for_the_same_content(stage, web, work, tmp_p
     assert [deliver("0", "first try"), deliver("0", "mine"), deliver("1", "mine")] == [None] * 3
     assert "$(JOBFERRY_INDEX)" in deliver("2", "other")
     assert web.files == {"a": b"mine"}
+
+
+@pytest.mark.parametrize("kind", ["s3", "swift"])
+@pytest.mark.parametrize("size", [4, 2**20 + 1], ids=["whole", "in parts"])
+def test_tasks_that_share_no_folder_learn_from_the_store_whose_a_file_is(servers, stage, work, kind, size):
+    store, place = getattr(servers, kind)(), f"{'data' if kind == 's3' else CONTAINER}/{secrets.token_hex(4)}"
+    secret = store.secret() | {"PART_SIZE_MIB": "1"}
+
+    def deliver(task, letter, setup=""):
+        (work / "a").write_text(letter * size)
+        there = [{"path": "*", "url": f"{kind}://{place}/"}]
+        return stage(
+            outputs=there, secret=secret, setup=f"jf_contested=1 jf_tag=job:id-{task}\n{setup}"
+        ).error
+
+    def stored():
+        assert stage(inputs=[{"path": "b", "url": f"{kind}://{place}/a"}], secret=secret).error is None
+        text = (work / "b").read_text()
+        (work / "b").unlink()
+        return text[0]
+
+    assert [deliver("1.0", "x"), deliver("1.0", "y")] == [None, None]
+    assert "task 0 delivers its own file there; put $(JOBFERRY_INDEX)" in deliver("1.1", "z")
+    # Its first look finds no file, as if the other task were uploading just then.
+    real = f"""jf_{kind}_head() {{ jf_{kind} "${{1#*://}}" '' HEAD -I; }}"""
+    late = f"jf_{kind}_head() {{ {real}; jf_http=404; false; }}"
+    assert "task 0 delivers" in deliver("1.1", "z", late)
+    assert stored() == "y"
+    assert (deliver("1.1", "y") is None) == (size == 4)
+    assert (deliver("2.1", "z"), stored()) == (None, "z")
+
+
+@pytest.mark.parametrize("kind", ["s3", "swift"])
+def test_a_reader_gets_no_file_that_another_run_of_its_source_has_left(servers, stage, work, kind):
+    secret = getattr(servers, kind)().secret()
+    url = f"{kind}://{'data' if kind == 's3' else CONTAINER}/{secrets.token_hex(4)}/"
+    for tag, names in {
+        "a.b:id-1": "xy",
+        "a.b:old-7": "n",
+        "a.b:id-2": "x",
+        "other:id-9": "o",
+        "": "u",
+    }.items():
+        write(work, *(f"out/{name}" for name in names))
+        there, setup = [{"path": "out/*", "url": url}], f"jf_tag={tag and tag + '.0'}"
+        assert stage(outputs=there, secret=secret, setup=setup).error is None
+        shutil.rmtree(work / "out")
+
+    def read(run, name=""):
+        shutil.rmtree(work / "in", ignore_errors=True)
+        error = stage(inputs=[{"path": f"in/{name}", "url": url + name}], secret=secret, run_tag=run).error
+        return error or "".join(sorted(path.name for path in (work / "in").iterdir()))
+
+    assert (read("a.b:id-2"), read("a.b:id-2", "x"), read("")) == ("oux", "x", "nouxy")
+    assert "left from an earlier run of job a.b" in read("a.b:id-2", "y")
+    assert "a later run of job a.b has replaced" in read("a.b:id-1")
 
 
 def test_a_result_may_hold_the_replacement_character(stage, work):

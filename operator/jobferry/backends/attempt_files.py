@@ -76,7 +76,9 @@ def _staging(
 ) -> dict[str, str | bytes]:
     """Build the script that moves inputs and outputs, and the files of content and keys that it reads."""
     resolved = plan.resolved
-    ledger = folder.job.ledger(plan.job.status.run or 1) if may_share_urls(plan) else ""
+    ledger = (
+        folder.job.ledger(plan.job.status.run or 1) if plan.shares_folder and may_share_urls(plan) else ""
+    )
     lines = [
         transfers.SITE_START,
         transfers.LIBRARY,

@@ -2,6 +2,7 @@
 # done all of its work, and goes on with the other files after one has failed.
 #   jf_succeeded   set if the command has succeeded, without which no output replaces anything
 #   jf_ledger      a folder that an array's tasks share, if two of them could name the same URL
+#   jf_contested   set if they could, and share no folder
 
 jf_result_bytes=2048
 
@@ -73,7 +74,7 @@ jf_upload_one() {
     jf_name=${jf_name#./} jf_to=$jf_destination
     case $jf_kind.$jf_to in http.*/) jf_to=$jf_to$(jf_encode "$jf_name" 2f) ;; */) jf_to=$jf_to$jf_name ;; esac
     jf_reserve "$1" || return
-    if [ "$jf_succeeded" ] || jf_is_absent; then "jf_${jf_kind}_put" "$jf_to" "./$1" && return; fi
+    if [ "$jf_succeeded" ] || jf_is_absent; then jf_put "./$1" && return; fi
     # After a store has failed through all its tries, the other files get one each.
     [ "$jf_http" = 200 ] || jf_pauses=''
     jf_problem "cannot upload $1 to $(jf_shown "$jf_to"): $jf_why"
@@ -83,6 +84,29 @@ jf_is_absent() {
     "jf_${jf_kind}_head" "$jf_to" && jf_why='there is a file already, which a failed command does not replace' && return 1
     [ "$jf_http" = 404 ] && return
     jf_why="the command failed, and the store does not tell whether a file is there: $jf_why"
+    return 1
+}
+jf_put() {
+    [ "$jf_contested" ] && [ "$jf_kind" != http ] || { "jf_${jf_kind}_put" "$jf_to" "$1"; return; }
+    # Of two tasks that both find none there, the store takes one.
+    jf_is_free "$1" || return
+    [ "$jf_http" != 404 ] || jf_if_absent='If-None-Match: *'
+    "jf_${jf_kind}_put" "$jf_to" "$1"
+    jf_put_status=$? jf_if_absent=''
+    case $jf_put_status.$jf_http in
+    1.409 | 1.412 | 1.501) jf_is_free "$1" && "jf_${jf_kind}_put" "$jf_to" "$1"; jf_put_status=$? ;;
+    esac
+    [ $jf_put_status = 0 ] && jf_is_free "$1"
+}
+# jf_is_free FILE: fails if another task of this run has put other content at the URL, or may have.
+jf_is_free() {
+    jf_http=''
+    # Credentials that may only write cannot tell.
+    "jf_${jf_kind}_head" "$jf_to" || case $jf_http in 403 | 404) return 0 ;; *) return 1 ;; esac
+    jf_read_tag
+    [ "${jf_owner%.*}" = "${jf_tag%.*}" ] && [ "$jf_owner" != "$jf_tag" ] || return 0
+    [ "$(jf_header etag | tr -d '"')" != "$(md5sum <"$1" | cut -c 1-32)" ] || return 0
+    jf_why="task ${jf_owner##*.} delivers its own file there; put \$(JOBFERRY_INDEX) in the output's url"
     return 1
 }
 # The first task to deliver to a URL leaves a link to its file. Another may follow only with the same content.

@@ -64,10 +64,18 @@ jf_copy_secret() {
     jf_copy "$@"
 }
 
-# jf_fetch PATH MODE SHA256 URL KEYS
+# jf_fetch PATH MODE SHA256 URL KEYS [RUN]: RUN is the tag of the other job's run that the files must be from.
 jf_fetch() {
-    jf_keys=$5 jf_kind=$(jf_store "$4")
-    case $jf_kind.$4 in s3.*/ | swift.*/) ;; *) jf_place "$1" "$2" "$3" "$(jf_shown "$4")" "jf_${jf_kind}_get" "$4"; return ;; esac
+    jf_keys=$5 jf_kind=$(jf_store "$4") jf_run=$6 jf_fetched=''
+    case $jf_kind.$4 in
+    s3.*/ | swift.*/) ;;
+    *)
+        jf_judge "$4" || return
+        [ -z "$jf_leftover" ] || jf_problem "$4 is left from an earlier run of job ${jf_run%:*}" || return
+        jf_place "$1" "$2" "$3" "$(jf_shown "$4")" "jf_${jf_kind}_get" "$4"
+        return
+        ;;
+    esac
     jf_why="cannot write in $jf_tmp"
     "jf_${jf_kind}_list" "$4" >"$jf_tmp/names" || jf_problem "cannot list $4: $jf_why" || return
     [ -s "$jf_tmp/names" ] || jf_problem "there is nothing under $4" || return
@@ -75,8 +83,25 @@ jf_fetch() {
         jf_listed=$(jf_decode "$jf_listed")
         jf_listed=${jf_listed#"${4#*://*/}"}
         case $jf_listed in '' | */) continue ;; esac
+        jf_judge "$4$jf_listed" || return
+        [ -z "$jf_leftover" ] || continue
         jf_place "${1%/}/$jf_listed" "$2" '' "$4$jf_listed" "jf_${jf_kind}_get" "$4$jf_listed" || return
+        jf_fetched=1
     done 5<"$jf_tmp/names"
+    [ "$jf_fetched" ] || [ -z "$jf_run" ] || jf_problem "the last run of job ${jf_run%:*} left nothing under $4"
+}
+# jf_judge URL: sets jf_leftover if an earlier run of the job that is read, or a namesake, put the file there.
+# It fails if a later run has.
+jf_judge() {
+    jf_leftover=''
+    [ "$jf_run" ] && [ "$jf_kind" != http ] || return 0
+    "jf_${jf_kind}_head" "$1" || jf_problem "cannot fetch $1: $jf_why" || return
+    jf_read_tag
+    jf_owner=${jf_owner%.*}
+    [ "${jf_owner%:*}" = "${jf_run%:*}" ] && [ "$jf_owner" != "$jf_run" ] || return 0
+    jf_leftover=1
+    [ "${jf_owner%-*}" = "${jf_run%-*}" ] && [ "${jf_owner##*-}" -gt "${jf_run##*-}" ] 2>/dev/null || return 0
+    jf_problem "a later run of job ${jf_run%:*} has replaced $1"
 }
 
 # jf_link PATH FOLDER

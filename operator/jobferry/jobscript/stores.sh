@@ -45,14 +45,18 @@ jf_send() {
         *) jf_why=$(head -n 1 "$jf_tmp/errors") ;;
         esac
         # Another try helps only with the network, or with a server that is busy or broken.
-        case $jf_outcome in 0.408 | 0.429 | 0.5??) ;; [0-4].* | 23.* | 26.* | 47.* | 60.*) return 1 ;; esac
+        case $jf_outcome in 0.501) return 1 ;; 0.408 | 0.429 | 0.5??) ;; [0-4].* | 23.* | 26.* | 47.* | 60.*) return 1 ;; esac
         [ -z "$jf_pause" ] || sleep "$jf_pause"
     done
     return 1
 }
 
 # Each store has STORE_get URL, STORE_head URL and STORE_put URL FILE. For folders, STORE_list URL prints
-# encoded names, and fails if it cannot print them all.
+# encoded names, and fails if it cannot print them all. On S3 and Swift, a put stores $jf_tag with the file,
+# and sends $jf_if_absent as a header, where those are set.
+jf_tag='' jf_if_absent=''
+# jf_read_tag: sets jf_owner to the tag in the answer to a HEAD. A tag is NAME:ID-RUN.INDEX.
+jf_read_tag() { jf_owner=$(jf_header x-amz-meta-jobferry-task)$(jf_header x-object-meta-jobferry-task); }
 
 jf_http_options() {
     jf_option url "$jf_url"
@@ -104,10 +108,16 @@ jf_s3_options() {
     [ "$(jf_key AWS_ACCESS_KEY_ID)" ] || return 0
     jf_address=${jf_address#*://} jf_now=$(date -u +%Y%m%dT%H%M%SZ) jf_session=$(jf_key AWS_SESSION_TOKEN)
     jf_scope=${jf_now%T*}/${jf_region:-us-east-1}/s3/aws4_request
-    jf_signed="host;x-amz-content-sha256;x-amz-date${jf_session:+;x-amz-security-token}"
     set -- "host:${jf_address%%/*}" x-amz-content-sha256:UNSIGNED-PAYLOAD "x-amz-date:$jf_now"
     [ -z "$jf_session" ] || set -- "$@" "x-amz-security-token:$jf_session"
-    for jf_line; do jf_option header "$jf_line"; done
+    case $jf_method.$jf_query in PUT. | POST.uploads=)
+        [ -z "$jf_tag" ] || set -- "$1" "$2" "$3" "x-amz-meta-jobferry-task:$jf_tag" ${4:+"$4"} ;;
+    esac
+    jf_signed=''
+    for jf_line; do
+        jf_option header "$jf_line"
+        jf_signed=${jf_signed:+$jf_signed;}${jf_line%%:*}
+    done
     jf_digest=$({
         printf '%s\n' "$jf_method" "/${jf_address#*/}" "$jf_query" "$@" '' "$jf_signed"
         printf UNSIGNED-PAYLOAD
@@ -145,7 +155,7 @@ jf_s3_head() { jf_s3 "${1#s3://}" '' HEAD -I; }
 jf_s3_put() {
     set -- "${1#s3://}" "$2"
     jf_plan_parts "$2"
-    [ $jf_parts -gt 1 ] || { jf_s3 "$1" '' PUT -T "$2"; return; }
+    [ $jf_parts -gt 1 ] || { jf_s3 "$1" '' PUT -T "$2" ${jf_if_absent:+-H "$jf_if_absent"}; return; }
     jf_s3 "$1" uploads= POST -H 'Content-Length: 0' || return
     jf_upload=uploadId=$(jf_encode "$(jf_elements UploadId)") jf_part=1 jf_tags=''
     while [ $jf_part -le $jf_parts ] && jf_send_part jf_s3 "$1" "partNumber=$jf_part&$jf_upload" PUT; do
@@ -153,7 +163,7 @@ jf_s3_put() {
         jf_part=$((jf_part + 1))
     done
     printf '<CompleteMultipartUpload>%s</CompleteMultipartUpload>' "$jf_tags" >"$jf_tmp/parts"
-    if [ $jf_part -gt $jf_parts ] && jf_s3 "$1" "$jf_upload" POST -T "$jf_tmp/parts"; then
+    if [ $jf_part -gt $jf_parts ] && jf_s3 "$1" "$jf_upload" POST -T "$jf_tmp/parts" ${jf_if_absent:+-H "$jf_if_absent"}; then
         # S3 can answer 200 and then report an error.
         jf_why=$(jf_elements Code)
         [ "$jf_why" ] || return 0
@@ -218,7 +228,7 @@ jf_swift_head() { jf_swift "${1#swift://}" '' HEAD -I; }
 jf_swift_put() {
     set -- "${1#swift://}" "$2"
     jf_plan_parts "$2"
-    [ $jf_parts -gt 1 ] || { jf_swift "$1" '' PUT -T "$2"; return; }
+    [ $jf_parts -gt 1 ] || { jf_swift_finish "$1" '' "$2"; return; }
     jf_segments=${1%%/*}_segments/$(printf %s "$1" | jf_sha256)/$(date +%s).$$ jf_part=1 jf_tags=''
     jf_swift "${1%%/*}_segments" '' PUT -H 'Content-Length: 0' || return
     while [ $jf_part -le $jf_parts ]; do
@@ -227,7 +237,10 @@ jf_swift_put() {
         jf_part=$((jf_part + 1))
     done
     printf '[%s]' "${jf_tags#,}" >"$jf_tmp/parts"
-    jf_swift "$1" multipart-manifest=put PUT -T "$jf_tmp/parts"
+    jf_swift_finish "$1" multipart-manifest=put "$jf_tmp/parts"
+}
+jf_swift_finish() {
+    jf_swift "$1" "$2" PUT -T "$3" ${jf_tag:+-H "X-Object-Meta-Jobferry-Task: $jf_tag"} ${jf_if_absent:+-H "$jf_if_absent"}
 }
 # A plain listing cannot show a line break in a name, nor that an object only marks a folder.
 jf_swift_names() {

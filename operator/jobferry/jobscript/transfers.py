@@ -7,7 +7,7 @@ from shlex import quote
 
 from jobferry.api.files import Output
 from jobferry.jobscript.job_files import REFRESH, shell_path, source
-from jobferry.plan.files import VARIABLE, variables
+from jobferry.plan.files import VARIABLE, may_share_urls, run_tag, variables
 from jobferry.plan.model import Plan
 from jobferry.plan.resolved import ResolvedInput
 from jobferry.transport.shell_source import load
@@ -31,9 +31,13 @@ class Layout:
 
 
 def assignments(plan: Plan, env: Mapping[str, str]) -> str:
-    """Build the line that sets the variables which paths and URLs use. `env` has those of a task."""
+    """Build the line that sets the variables which paths, URLs and tags use. `env` has those of a task."""
     values = {**env, "JOBFERRY_NAME": plan.job.metadata.name}
-    return " ".join(f"jf_var_{name}={quote(values.get(name, ''))}" for name in variables(plan)) or ":"
+    words = [f"jf_var_{name}={quote(values.get(name, ''))}" for name in variables(plan)]
+    if any(output.url for output in plan.job.spec.outputs):
+        words.append(f"jf_tag={quote(run_tag(plan.job))}.{int(env.get('JOBFERRY_INDEX', 0))}")
+        words.append(f"jf_contested={'1' if not plan.shares_folder and may_share_urls(plan) else ''}")
+    return " ".join(words) or ":"
 
 
 def functions(plan: Plan, layout: Layout, first: Sequence[str] = ()) -> str:
@@ -71,7 +75,7 @@ def _input(one: ResolvedInput, content: str, keys: Mapping[str, str], layout: La
     start = f"{_word(spec.path)} {quote(mode)} {quote((spec.sha256 or '').lower())}"
     if spec.url:
         url = quote(spec.url) if one.literal else _url(spec.url)
-        return f"jf_fetch {start} {url} {keys[spec.secret_name or '']}"
+        return f"jf_fetch {start} {url} {keys[spec.secret_name or '']} {quote(one.run_tag)}"
     key = spec.config_map_key_ref or spec.secret_key_ref
     assert key
     function = "jf_copy_secret" if spec.secret_key_ref else "jf_copy"

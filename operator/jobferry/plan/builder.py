@@ -70,6 +70,7 @@ def make_plan(
         appends=any(one.words[0] in capabilities.appending for one in options),
         numbering=_numbering(options),
         resolved=resolved,
+        shares_folder=capabilities.shares_folder,
     )
     if backend.parallel_queue and plan.parallel and "queue" not in {*asked, *set_natively}:
         plan = replace(plan, queue=backend.parallel_queue)

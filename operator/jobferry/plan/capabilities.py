@@ -22,6 +22,8 @@ class Capabilities:
     """Jobs are only simulated, so privileged mode and any scheduler's directives do no harm."""
     has_site: bool = True
     """It reaches a system outside the cluster, or runs that system's commands."""
+    shares_folder: bool = True
+    """The tasks of an array all see one folder, in which they can note what they deliver."""
     directive: str | None = None
     """What begins a line of options in a script, such as #SBATCH."""
     split_options: Splitter | None = None

@@ -2,10 +2,14 @@
 
 import re
 
+from jobferry.api.files import Output
+from jobferry.api.job import BatchJob
 from jobferry.errors import Refusal
 from jobferry.plan.model import Plan
 
 VARIABLE = re.compile(r"\$\(([A-Za-z_][A-Za-z0-9_]*)\)")
+# Swift keeps 256 bytes of a value.
+_TAGGED_NAME = 200
 
 
 def variables(plan: Plan) -> list[str]:
@@ -32,10 +36,14 @@ def check(plan: Plan) -> None:
         raise Refusal("The tasks of an array cannot share status.results; give the output a url")
     # An array that is under way is left to finish. Its tasks find out for themselves.
     if not plan.job.status.array or plan.job.status.finished:
-        for url in _shared_urls(plan):
-            if not url.endswith("/"):
+        for output in _sharing_outputs(plan):
+            url = output.url or ""
+            # Without a shared folder, only a store that keeps metadata can say whose a file is.
+            unchecked = url.startswith("http") and not plan.shares_folder and _is_shared(_name(output), plan)
+            if unchecked or not url.endswith("/"):
                 raise Refusal(
-                    "Several tasks would deliver an output to one URL, and replace each other's file;"
+                    f"Several tasks {'could' if url.endswith('/') else 'would'} deliver an output to one URL,"
+                    " and replace each other's file;"
                     " put $(JOBFERRY_INDEX) in its url, or a column that differs in every row"
                 )
     for one in plan.resolved.sources:
@@ -43,21 +51,30 @@ def check(plan: Plan) -> None:
             raise Refusal(f"The input {one.input.path} is a folder, and so can have no sha256")
 
 
+def run_tag(job: BatchJob) -> str:
+    """Return what the job's present run tags its uploads with: NAME:ID-RUN."""
+    return f"{job.metadata.name[:_TAGGED_NAME]}:{job.folder_id}-{job.status.run or 1}"
+
+
 def may_share_urls(plan: Plan) -> bool:
     """True if only the names of their files keep the outputs of an array's tasks apart."""
-    return bool(_shared_urls(plan))
+    return bool(_sharing_outputs(plan))
 
 
-def _shared_urls(plan: Plan) -> list[str]:
-    """List the outputs' URLs that are the same for two tasks."""
+def _sharing_outputs(plan: Plan) -> list[Output]:
+    """List the outputs whose URL is the same for two tasks."""
+    return [output for output in plan.job.spec.outputs if output.url and _is_shared(output.url, plan)]
+
+
+def _name(output: Output) -> str:
+    """Return the part of an output's path that is sure to be in the URLs of its files."""
+    return output.path.rstrip("/").rpartition("/")[2]
+
+
+def _is_shared(text: str, plan: Plan) -> bool:
+    """True if a path or a URL is the same for two tasks of an array."""
     array, rows = plan.job.spec.array, plan.resolved.rows
-    if not array or (array.count or len(rows)) < 2:
-        return []
-
-    def is_shared(url: str) -> bool:
-        if "$(JOBFERRY_INDEX)" in url:
-            return False
-        expanded = {VARIABLE.sub(lambda name: row.get(name[1], ""), url) for row in rows}  # noqa: B023
-        return not rows or len(expanded) < len(rows)
-
-    return [output.url for output in plan.job.spec.outputs if output.url and is_shared(output.url)]
+    if not array or (array.count or len(rows)) < 2 or "$(JOBFERRY_INDEX)" in text:
+        return False
+    expanded = {VARIABLE.sub(lambda name: row.get(name[1], ""), text) for row in rows}  # noqa: B023
+    return not rows or len(expanded) < len(rows)

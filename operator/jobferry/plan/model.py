@@ -56,6 +56,8 @@ class Plan:
     numbering: tuple[int, int] | None = None
     """The first number and the step of the array that the script was written for."""
     resolved: ResolvedReferences = field(default_factory=ResolvedReferences)
+    shares_folder: bool = True
+    """As in the backend's capabilities."""
     attempt: int = 1
     array_size: int = 0
     """Of the scheduler's own array, where one submission carries several tasks."""

@@ -34,6 +34,8 @@ class ResolvedInput:
     """The job that owns `folder`, and those that its own links lead to."""
     literal: bool = False
     """Its URL comes from another job, and has no variables."""
+    run_tag: str = ""
+    """The tag of that job's run, which tells its files from those that its other runs have left."""
 
 
 @dataclass(frozen=True, kw_only=True)

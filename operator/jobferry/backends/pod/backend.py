@@ -44,6 +44,7 @@ class Pods(records.RecordedInCluster):
         honours=fields.BY_JOB_SCRIPT | {"pod"} | fields.resources("gpu", "disk"),
         runs_containers=True,
         has_site=False,
+        shares_folder=False,
     )
 
     def __init__(self, resource: BatchBackend, context: BackendContext) -> None:

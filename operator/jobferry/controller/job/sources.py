@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote, urlsplit
 from jobferry.api.files import Input
 from jobferry.api.job import BatchJob
 from jobferry.errors import Refusal
-from jobferry.plan.files import VARIABLE
+from jobferry.plan.files import VARIABLE, run_tag
 from jobferry.plan.resolved import ResolvedInput
 
 STORE_KEYS = {
@@ -40,7 +40,10 @@ def from_job(wanted: Input, upstream: BatchJob, site: str) -> list[ResolvedInput
     ):
         owners = [upstream.folder_id, *(status.reads or ())]
         return [ResolvedInput(input=wanted, folder=status.work_dir, owners=owners)]
-    uploads = [ResolvedInput(input=one, literal=True) for one in _uploads(wanted.path.rstrip("/"), upstream)]
+    uploads = [
+        ResolvedInput(input=one, literal=True, run_tag=run_tag(upstream))
+        for one in _uploads(wanted.path.rstrip("/"), upstream)
+    ]
     if status.finished and not uploads:
         lack = "ran its tasks in several places" if scattered else "has no folder on this backend's site"
         raise Refusal(f"Job {name} {lack}, and has no outputs with a url to fetch")

@@ -89,6 +89,7 @@ class Traits(JobTraits):
     capabilities = Capabilities(
         honours=fields.BY_JOB_SCRIPT | {"queue", "nativeArgs"} | fields.resources("disk"),
         split_options=_split,
+        shares_folder=False,
     )
     job_id = JOB_ID
 
