@@ -2,10 +2,12 @@
 
 import asyncio
 import gc
+import shutil
 from pathlib import Path
 
 import pytest
 
+from jobferry.backends.contract import INSPECTION_INTERVAL
 from jobferry.controller.backend.usage import find_user
 from jobferry.kube.cache import Cache
 from jobferry.kube.client import JOBS, ApiError
@@ -169,7 +171,9 @@ def test_nothing_of_a_deleted_job_stays_in_memory(world, operator, namespace, sl
             job.patch(finalizers=None)
     for job in jobs:
         job.gone()
-    # The driver keeps the latest listing.
+    # The driver keeps the latest listing, and the names that the journal had at the last two inspections.
     slurm.forget_all_jobs()
-    world.sleep(400)
+    if by_force:
+        shutil.rmtree(slurm.home / ".jobferry/runs")
+    world.sleep(2 * INSPECTION_INTERVAL)
     assert mentions("doomed", operator.controller) == []

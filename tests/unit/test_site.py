@@ -24,7 +24,7 @@ FILES = {"job.sh": "#!/bin/sh\n", "command": "it's %s \\n $(é)\r\n\n"}
 @pytest.fixture
 def site(home):
     opened = Site(Shell(LocalTransport()), "~/it's a root", "uid")
-    assert asyncio.run(opened.open()) is None
+    assert asyncio.run(opened.open()).problem is None
     return opened
 
 

@@ -30,7 +30,12 @@ class Lineage(Model):
         return self.tokens[-1] if self.tokens else None
 
     def follows(self, other: "Lineage") -> bool:
-        """True if this lineage has every submission of the other, as far as its tokens tell."""
+        """True if this lineage has every submission of the other, as far as its tokens tell.
+
+        One without submissions stands for a run of format 1, which any lineage that is apart has seen.
+        """
+        if other.head is None:
+            return bool(self.apart)
         return other.head in self.tokens or other.serial <= self.serial - KNOWN_TOKENS
 
     def with_submission(self, token: Token) -> "Lineage":

@@ -190,6 +190,13 @@ class JobStatus(Model):
         return latest.placement if latest else None
 
     @property
+    def final_entry(self) -> Placement | None:
+        """Where the journal has the final status of a job that has expired, until the job is deleted."""
+        if self.lineage:
+            return self.lineage.expired_at
+        return self.latest_placement if self.expired else None
+
+    @property
     def pinned(self) -> Placement | None:
         """The placement where some of the job may still be queued or running, if any."""
         if self.array and self.array.batches:

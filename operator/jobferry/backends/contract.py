@@ -19,7 +19,7 @@ from jobferry.errors import BackendError
 from jobferry.jobscript.reading import FileReader, Piece
 from jobferry.kube.cache import Cache
 from jobferry.kube.client import Api, Object
-from jobferry.lifecycle.evidence import Observation, Stage, SubmitError
+from jobferry.lifecycle.evidence import Found, Observation, Stage, SubmitError
 from jobferry.metrics import Meter
 from jobferry.plan.model import Plan
 from jobferry.plan.resolved import ResolvedReferences
@@ -150,6 +150,29 @@ class JobFiles(ABC):
         """Return the folder that holds those of a namespace's jobs. Raises `Refusal` where there is none."""
 
 
+class Journal(ABC):
+    """Reads and writes a site's record of what has run there, which outlives the cluster."""
+
+    @abstractmethod
+    def may_know(self, job: BatchJob) -> bool | None:
+        """False if it has no entry of this job's name, and None before it was first seen. It asks no site."""
+
+    @abstractmethod
+    async def look(self, jobs: Sequence[BatchJob]) -> list[Found]:
+        """Read the entries that may be each job's own."""
+
+    @abstractmethod
+    async def note(self, jobs: Mapping[str, BatchJob]) -> dict[str, str]:
+        """Put jobs' statuses into their entries outside a submission, and say what failed.
+
+        Both `jobs` and the answer are by folder. A job that is deleted loses its entry.
+        """
+
+    @abstractmethod
+    async def orphan(self, attempts: Mapping[str, Sequence[Handle]]) -> dict[str, str]:
+        """Have the Secrets in each folder removed once these attempts of it have ended. Says what failed."""
+
+
 class Backend(ABC):
     """Runs attempts on one system. The registry makes one for each backend resource."""
 
@@ -161,8 +184,8 @@ class Backend(ABC):
     """It can make sure that a queued job never starts."""
     needs_folder = False
     """It learns a job's folder only by connecting, and can preview nothing until then."""
-    has_journal = False
-    """Each submission first looks on the site for a run that the job's status does not know."""
+    journal: Journal | None = None
+    """If there is one, each submission first looks in it for a run that the job's status does not know."""
     files: JobFiles | None = None
     """None where the operator cannot read a job's logs and files for its user."""
 
@@ -255,14 +278,6 @@ class Backend(ABC):
         `notes` says by path which job the folder belonged to, and how that ended.
         """
         return dict.fromkeys(notes, f"a backend of type {self.spec.type} cannot reach it")
-
-    async def close_entries(self, jobs: Mapping[str, BatchJob]) -> dict[str, str]:
-        """Bring the journal in line with jobs that have expired or adopted a run, and say what failed.
-
-        Both `jobs` and the answer are by folder. A job that is deleted loses its entry, and any other has its
-        status put there.
-        """
-        raise NotImplementedError(f"{type(self).__name__} has no journal")
 
     async def credentials_changed(self) -> bool:
         """True if its Secret has changed since it was last used, so that another try is worthwhile."""

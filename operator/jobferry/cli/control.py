@@ -36,6 +36,8 @@ async def rerun(session: Session, name: str, output: Format | None, *, failed: b
             raise CliError(f"BatchJob {name} has not finished; --failed applies once it has")
         if job.status.phase is Phase.SUCCEEDED:
             return report(await session.body(name), "has nothing that failed", output)
+        if job.status.reason == Reason.DEPENDENCY_FAILED:
+            say(f"note: it fails again unless you rerun the job that it needs. {job.status.message}")
         if job.status.reason == Reason.STAGING_FAILED:
             say("note: the command runs again, even where only its upload failed")
     field, current = ("retryId", job.spec.retry_id) if failed else ("runId", job.spec.run_id)

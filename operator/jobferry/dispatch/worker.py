@@ -9,16 +9,15 @@ import contextlib
 import logging
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator
-from dataclasses import dataclass
 from typing import Literal
 
 from jobferry import clock, logs
 from jobferry.api import units
 from jobferry.api.backend import Capacity
-from jobferry.api.job import BatchJob
 from jobferry.api.token import Token
 from jobferry.backends.contract import INSPECTION_INTERVAL, Backend, Failures, Handle, Launch
 from jobferry.dispatch.attempt import TrackedAttempt
+from jobferry.dispatch.errands import Errand, Errands
 from jobferry.dispatch.health import BackendHealth
 from jobferry.dispatch.poll_schedule import PollSchedule
 from jobferry.dispatch.submit_queue import SubmitQueue
@@ -43,25 +42,6 @@ _Loop = Literal["polls", "hints", "submissions", "requests"]
 log = logging.getLogger(__name__)
 
 
-@dataclass(eq=False)
-class Removal:
-    """Tracks a request to remove a job's folder from the site, or only its Secrets and bookkeeping."""
-
-    job: Key
-    folder: str
-    note: str | None
-    """If set, the working folders and logs stay, with this note of whose they were."""
-    done: bool = False
-    why_left: str = ""
-    """Empty if the request was carried out."""
-    entry_of: BatchJob | None = None
-    """If set, the folder is left alone, and the request is about this job's entry in the journal."""
-
-    @property
-    def key(self) -> tuple[str, bool]:
-        return self.folder, self.entry_of is not None
-
-
 class BackendWorker:
     """Submits, polls, cancels and cleans up on one backend. Its public methods return at once."""
 
@@ -80,13 +60,13 @@ class BackendWorker:
         self.last_good_poll = clock.monotonic()
         """Before the first good poll, the time when polling began."""
         self._name, self._log_fields = logs.about("Backend", *key)
-        self._on_news, self._on_health, self._on_capacity = on_news, on_health, on_capacity
+        self._on_health, self._on_capacity = on_health, on_capacity
         interval, floor = map(units.seconds, (backend.spec.poll_interval, backend.spec.min_poll_interval))
         self.interval = interval
         self._schedule = PollSchedule(interval, floor)
         self._tracker = Tracker(SubmitQueue(min(floor, interval), interval), on_news)
         self._health = BackendHealth()
-        self._removals: dict[tuple[str, bool], Removal] = {}
+        self._errands = Errands(backend, on_news)
         self._failures_to_record: list[Failures] = []
         self._poll_failed = False
         self._next_inspection = self._next_capacity = 0.0
@@ -139,14 +119,15 @@ class BackendWorker:
         if self._tracker.request(action, token):
             self._wake("requests")
 
-    def remove(self, removal: Removal) -> Removal:
-        """Have a removal carried out and its job then reconciled. Return it, or its like that waits."""
+    def run_errand(self, errand: Errand) -> Errand:
+        """Have an errand carried out and its job then reconciled, and return it."""
+        self._errands.add(errand)
         self._wake("requests")
-        return self._removals.setdefault(removal.key, removal)
+        return errand
 
-    def call_off(self, removal: Removal) -> None:
-        """Take back a request to remove a folder, unless it has already been sent."""
-        self._removals.pop(removal.key, None)
+    def call_off(self, errand: Errand) -> None:
+        """Take back an errand, unless it has already been sent."""
+        self._errands.call_off(errand)
 
     def record(self, failures: Failures) -> None:
         """Have failed tasks added to their array's record."""
@@ -175,7 +156,7 @@ class BackendWorker:
     async def drain(self) -> None:
         """Wait for the submission that is under way, and start no other."""
         # Jobs ask its successor again, and could no longer call these off.
-        self._removals.clear()
+        self._errands.clear()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(LONGEST_DRAIN):
                 await self._submitting.acquire()
@@ -285,7 +266,7 @@ class BackendWorker:
         self._wake("polls")
 
     async def _requests(self) -> None:
-        """Send the actions other than submissions, record failed tasks, and remove folders.
+        """Send the actions other than submissions, record failed tasks, and run errands.
 
         After a failure it waits for a good poll. If only the listing fails it carries on, but with no action
         other than cancels.
@@ -293,7 +274,7 @@ class BackendWorker:
         health = self._health
         while True:
             actions = (Action.CANCEL,) if health.failure else _ALL_ACTIONS
-            wanted = self._removals or self._failures_to_record or self._tracker.has_requests(actions)
+            wanted = self._errands or self._failures_to_record or self._tracker.has_requests(actions)
             if not wanted or (health.failure and not health.may_cancel):
                 await self._sleep("requests")
                 continue
@@ -304,7 +285,7 @@ class BackendWorker:
                     if batch := self._tracker.take_requests(action):
                         await self._send(action, batch)
                 await self._record_failures()
-                await self._remove_folders()
+                await self._errands.carry_out()
                 health.may_cancel |= may_cancel
 
     async def _send(self, action: Action, batch: list[TrackedAttempt]) -> None:
@@ -330,25 +311,6 @@ class BackendWorker:
         if failures := list(self._failures_to_record):
             await self.backend.record(failures)
             del self._failures_to_record[: len(failures)]
-
-    async def _remove_folders(self) -> None:
-        if removals := list(self._removals.values()):
-            # First, so that it brings back no entry that goes with a folder.
-            entries = {removal.folder: removal.entry_of for removal in removals if removal.entry_of}
-            unclosed = await self.backend.close_entries(entries) if entries else {}
-            removals = [one for one in removals if self._removals.get(one.key) is one]
-            notes = {removal.folder: removal.note for removal in removals if removal.note}
-            left = await self.backend.keep(notes) if notes else {}
-            # A request can have been called off meanwhile.
-            removals = [one for one in removals if self._removals.get(one.key) is one]
-            if unwanted := [removal.folder for removal in removals if not (removal.note or removal.entry_of)]:
-                left |= await self.backend.remove(unwanted)
-            for removal in removals:
-                if self._removals.get(removal.key) is removal:
-                    del self._removals[removal.key]
-                removal.done = True
-                removal.why_left = (unclosed if removal.entry_of else left).get(removal.folder, "")
-                self._on_news(removal.job)
 
     @contextlib.asynccontextmanager
     async def _guarded(self) -> AsyncIterator[None]:

@@ -26,6 +26,8 @@ from jobferry.transport.shell import TIMEOUT
 
 # In place of a folder's name, so that the entry does not go with any folder.
 _NO_FOLDER = "-"
+# In place of a token, where the status is of format 1.
+_NO_HEAD = "-"
 # As long as a session may take, so that a beat is never taken for later than it was.
 _REPLY_AGE = TIMEOUT
 _ENTRY = re.compile(r"([^\n]*)\n([^\n]*)\n?(.*)", re.DOTALL)
@@ -48,28 +50,35 @@ class Entry:
     """The job was restored from a backup, so it goes on only from an entry of its own."""
 
     @classmethod
-    def of(cls, job: BatchJob, folder: JobFolder, backend_id: str) -> "Entry | None":
-        """Return the entry for the job's status, or None if that has no lineage."""
+    def of(cls, job: BatchJob, folder: JobFolder, backend_id: str) -> "Entry":
+        """Return the entry for the job's status. One of format 1 gets a lineage with no submissions."""
         status = job.status
-        if status.lineage is None:
-            return None
-        head = f"{status.lineage.serial} {status.lineage.head} {backend_id}"
+        lineage = status.lineage or Lineage(id=job.folder_id, apart=True, expired_at=status.final_entry)
+        status = status.but(lineage=lineage)
+        head = f"{lineage.serial} {lineage.head or _NO_HEAD} {backend_id}"
         stored = _Stored(name=job.metadata.name, status=status.but(conditions=[]).in_this_format())
         body = stored.model_dump_json(by_alias=True, exclude_none=True)
         text = f"{head} {_NO_FOLDER if status.expired else folder.name}\n{body}\n"
-        return cls(folder, status.lineage, text, names.RESTORED_LABEL in job.metadata.labels)
+        return cls(folder, lineage, text, names.RESTORED_LABEL in job.metadata.labels)
 
     def assignments(self) -> str:
         """Build the lines that give login/journal.sh what it compares."""
         values = {
             "journal": self.folder.journal,
             "heading": self.text.partition("\n")[0],
-            "known": " ".join(self.lineage.tokens),
+            "known": " ".join([*self.lineage.tokens, *([_NO_HEAD] if self.lineage.apart else [])]),
             "forgotten": str(self.lineage.serial - KNOWN_TOKENS),
             "apart": "1" if self.lineage.apart else "",
             "must_exist": "1" if self.must_exist else "",
         }
         return "\n".join(f"jf_{name}={quote(value)}" for name, value in values.items())
+
+
+def looking(folder: JobFolder) -> str:
+    """Build the step that prints the job's own entry, or else all of its name, for `parse`."""
+    return (
+        f"jf_journal={quote(folder.journal)} jf_known='' jf_forgotten=-1 jf_apart='' jf_must_exist=1\njf_look"
+    )
 
 
 def parse(reply: str, folder: JobFolder, now: datetime) -> Found:
@@ -122,7 +131,7 @@ def _checked(text: str, path: str) -> tuple[_Stored | None, str]:
         *(one.token for one in [status.attempt, *(array.batches if array else ())] if one),
     ]
     sound = (
-        words[:2] == [str(lineage.serial), lineage.head]
+        words[:2] == [str(lineage.serial), lineage.head or _NO_HEAD]
         and lineage.id == PurePosixPath(path).name
         and not (status.attempt and array)
         and (not array or array.remaining.bit_length() <= array.total <= MAX_TASKS)

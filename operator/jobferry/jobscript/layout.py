@@ -33,6 +33,10 @@ class JobFolder:
         return PurePosixPath(self.path).name
 
     @property
+    def namespace(self) -> str:
+        return PurePosixPath(self.path).parent.name
+
+    @property
     def owner(self) -> str:
         """The short UID of the job that the folder was made for."""
         return self.name.rpartition("-")[2].partition(".")[0]
@@ -45,8 +49,12 @@ class JobFolder:
     @property
     def journal(self) -> str:
         """The job's entry in the journal: ROOT/runs/NAMESPACE/NAME/UID. It can outlive the folder."""
-        namespace, job_name = PurePosixPath(self.path).parent.name, self.name.rpartition("-")[0]
-        return f"{self.root}/runs/{namespace}/{job_name}/{self.owner}"
+        return f"{self.root}/runs/{journal_name(self.namespace, self.name.rpartition('-')[0])}/{self.owner}"
+
+    @property
+    def orphan_mark(self) -> str:
+        """The file that says which attempts the job left in a scheduler when it was orphaned."""
+        return f"{self.root}/orphans/{self.name}"
 
     @property
     def format_mark(self) -> str:
@@ -75,6 +83,11 @@ class AttemptFolder:
     def path(self) -> str:
         """TOKEN, or BATCH/POSITION for a task of an array."""
         return f"{self.job.path}/{self.token.joined_by('/')}"
+
+
+def journal_name(namespace: str, name: str) -> str:
+    """Return the path from ROOT/runs to the folder with the entries of all jobs of this name."""
+    return f"{namespace}/{name[:_NAME_LENGTH]}"
 
 
 def hints_folder(root: str, backend_uid: str) -> str:

@@ -3,19 +3,21 @@
 import asyncio
 import re
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from shlex import join, quote
 
 from jobferry import clock
 from jobferry.api.token import Token
 from jobferry.errors import BackendError, NotReadyReason
-from jobferry.jobscript import journal, records
+from jobferry.jobscript import journal, orphans, records
 from jobferry.jobscript.job_files import MASKS, shell_path
 from jobferry.jobscript.journal import Entry
 from jobferry.jobscript.layout import AttemptFolder, JobFolder, hints_folder
+from jobferry.jobscript.orphans import Mark
 from jobferry.jobscript.records import FileHint, Traces
 from jobferry.jobscript.submission import Submission, outcome, preparation, printing
-from jobferry.lifecycle.evidence import EarlierRun, SubmitError
+from jobferry.lifecycle.evidence import EarlierRun, Found, SubmitError
 from jobferry.transport.shell import Reply, Shell
 from jobferry.transport.shell_source import fill, load
 
@@ -32,6 +34,7 @@ _PAUSE_BETWEEN_SESSIONS = 0.8
 _TAIL_BYTES = 16384
 _MASK_BYTES = _ENTRY_BYTES = 2**20
 _ENTRIES_PER_READ = 50
+_SURVEY_BYTES = 4 * 2**20
 _WHOLE_RECEIPT = re.compile(r"\0(\w{1,14})\n([^\0]*)\nexit (\d{1,3})\n(?=\0|$)", re.ASCII)
 
 
@@ -40,7 +43,7 @@ def _functions(*names: str) -> str:
     return "\n".join(load(__package__, f"{name}.sh") for name in names)
 
 
-_OPENING = _functions("login/open")
+_OPENING = _functions("login/caution", "login/open")
 _SUBMITTING = _functions("refresh", "login/caution", "login/journal", "on_login", "login/submit")
 _READING = fill(_functions("refresh", "login/caution", "login/traces"), seal=records.SEAL, bare=records.BARE)
 _RECEIPTS = _functions("login/caution", "login/receipts")
@@ -49,6 +52,17 @@ _REMOVING = _functions("login/caution", "login/journal", "login/remove")
 _IN_ATTEMPT = _functions("login/caution", "login/attempt")
 _STAGING = _functions("login/caution", "login/attempt", "on_login")
 _APPENDING = _functions("login/append")
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Holds what was found when the site was opened."""
+
+    problem: BackendError | None
+    """Why its folders cannot be written."""
+    names: Collection[str] | None
+    """Those in the journal, as `journal_name` gives them. None if they are too many to list."""
+    orphans: Sequence[Mark]
 
 
 class Site:
@@ -66,13 +80,17 @@ class Site:
         assert self.root
         return hints_folder(self.root, self.backend_uid)
 
-    async def open(self, alive_for: float = 0) -> BackendError | None:
-        """Make the folders and sweep what is over a day old. Returns the error if they cannot be written.
+    async def open(self, alive_for: float = 0) -> Survey:
+        """Make the folders, sweep what is over a day old, and list the journal's names and the orphans.
 
         Other clusters that share the workRoot take this one to be alive for `alive_for` seconds.
         """
-        step = f"jf_open {shell_path(self._work_root)} {quote(self.backend_uid)} {int(alive_for)}"
-        reply = (await self._shell.run({"open": step}, prelude=_OPENING))["open"]
+        root = shell_path(self._work_root)
+        steps = {
+            "open": f"jf_open {root} {quote(self.backend_uid)} {int(alive_for)}",
+            **{name: f"jf_{name} {root} | head -c {_SURVEY_BYTES}" for name in ("names", "orphans")},
+        }
+        reply, names, marks = (await self._shell.run(steps, prelude=_OPENING)).values()
         message = f"workRoot {self._work_root} must take files and hard links: {reply.words}"
         problem = BackendError(
             NotReadyReason.WORK_ROOT_UNUSABLE, re.sub(r"(check|link)\.\d+", "a file", message)
@@ -80,7 +98,12 @@ class Site:
         if not reply.out.startswith("/"):
             raise problem
         self.root = reply.out.removesuffix("\n")
-        return problem if reply.status else None
+        *listed, last = names.out.removesuffix("\n").split("\n")
+        return Survey(
+            problem if reply.status else None,
+            frozenset(listed) if last == "end" else None,
+            orphans.parse(marks.out, self.root),
+        )
 
     async def submit(
         self, submissions: Sequence[Submission], prelude: str
@@ -126,12 +149,38 @@ class Site:
             found |= {one: journal.parse_entry(replies[one.path].out, one.journal) for one in chunk}
         return found
 
+    async def look(self, folders: Sequence[JobFolder]) -> list[Found]:
+        """Read the entries that may be each of these jobs' own."""
+        found = []
+        for start in range(0, len(folders), _ENTRIES_PER_READ):
+            chunk = folders[start : start + _ENTRIES_PER_READ]
+            replies = await self._shell.run(
+                {one.path: journal.looking(one) for one in chunk}, prelude=_REMOVING
+            )
+            found += [
+                journal.parse(replies[one.path].out.partition("\n")[2], one, clock.now()) for one in chunk
+            ]
+        return found
+
+    async def orphan(self, marks: Collection[Mark], *, ended: Collection[str]) -> dict[str, str]:
+        """Leave these marks, remove the Secrets from the folders in `ended`, and say by path what failed."""
+        steps = {path: join(["jf_scrub", path]) for path in ended}
+        steps |= {one.folder: join(["jf_mark", JobFolder(one.folder).orphan_mark, one.line]) for one in marks}
+        return await self._clean_up(steps)
+
+    async def end_orphans(self, paths: Collection[str]) -> None:
+        """Remove the Secrets and the marks of orphans. One that has lost its mark has been adopted."""
+        await self._clean_up(
+            {path: join(["jf_end_orphan", JobFolder(path).orphan_mark, path]) for path in paths}
+        )
+
     async def close_entries(self, finals: Sequence[Entry], deleted: Sequence[JobFolder]) -> dict[str, str]:
         """Write the entries of jobs outside a submission, and remove deleted ones'. Says what failed."""
         steps = {one.path: join(["jf_strike", one.journal]) for one in deleted}
         for one in finals:
             steps[one.folder.path] = (
-                f"{one.assignments()}\njf_entry() {{ {printing(one.text)}\n}}\njf_note_final"
+                f"{_unmarking(one.folder)}\n{one.assignments()}\n"
+                f"jf_entry() {{ {printing(one.text)}\n}}\njf_note_final"
             )
         return await self._clean_up(steps)
 
@@ -239,7 +288,12 @@ class Site:
 def _burying(function: str, folder: JobFolder, *more: str) -> str:
     """Builds the step that calls a function of login/remove.sh for a job's folder."""
     call = join([function, folder.root, folder.tombstone, folder.path, *more])
-    return f"jf_journal={quote(folder.journal)}\n{call}"
+    return f"{_unmarking(folder)}\njf_journal={quote(folder.journal)}\n{call}"
+
+
+def _unmarking(folder: JobFolder) -> str:
+    """Builds the line that removes the mark of an orphan, if the folder has one."""
+    return f"[ ! -e {quote(folder.orphan_mark)} ] || rm -rf {quote(folder.orphan_mark)}"
 
 
 def _entering(folder: AttemptFolder) -> str:

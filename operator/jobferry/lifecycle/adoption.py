@@ -20,7 +20,8 @@ from jobferry.lifecycle.evidence import EarlierRun, Found, Retryable
 
 LOOK_AGAIN = 300
 """How long a job that is held waits before it reads the journal again, in seconds."""
-_NONE = "none"
+NONE = "none"
+"""The value of the annotation with which a job adopts nothing."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,10 @@ def with_submission(job: BatchJob, status: JobStatus, token: Token) -> JobStatus
     if set(status.live_tokens) <= set(job.status.live_tokens):
         return status
     # A run that began without a lineage has its folder, and cannot move to another.
-    lineage = status.lineage or Lineage(id=job.folder_id, apart=edits.has_begun(job.status) or None)
+    has_past = edits.has_begun(job.status) or bool(job.status.leftovers or job.status.expiries)
+    lineage = status.lineage or Lineage(
+        id=job.folder_id, apart=has_past or None, expired_at=job.status.final_entry
+    )
     return status.but(lineage=lineage.with_submission(token))
 
 
@@ -84,32 +88,34 @@ def _knows(status: JobStatus, run: EarlierRun) -> bool:
 
 
 def resolve(
-    job: BatchJob, found: Found, here: Placement, is_ours: Callable[[str], bool]
+    job: BatchJob, found: Found, place_of: Callable[[EarlierRun], Placement], is_ours: Callable[[str], bool]
 ) -> Resolved | Retryable:
     """Adopt one of the runs that were found, go on without them, or say why the job is held.
 
-    `is_ours` tells whether the backend that wrote an entry is one of this cluster's.
+    `place_of` gives the backend on which a run was found. `is_ours` tells whether the backend that wrote an
+    entry is one of this cluster's.
     """
     lineage, choice = job.status.lineage, job.metadata.annotations.get(names.ADOPT_ANNOTATION)
     assert lineage
     if own := next((run for run in found.runs if run.id == lineage.id), None):
         if _knows(job.status, own):
             return Resolved(job.status)
-        doubt = _doubt(own, here, chosen=choice == own.id, or_else=f"remove {own.path}")
-        return doubt or _adopt(job, own, here)
+        doubt = _doubt(own, place_of(own), chosen=choice == own.id, or_else=f"remove {own.path}")
+        return doubt or _adopt(job, own, place_of(own))
     # A job of this name that this cluster once had is gone, or this one could not exist.
     ours = [run for run in found.runs if is_ours(run.writer) and _is_alike(job, run)]
     chosen = [run for run in found.runs if run.id == choice]
-    if found.runs and choice not in (None, _NONE) and not chosen:
+    if found.runs and choice not in (None, NONE) and not chosen:
         return _held(f"The annotation {names.ADOPT_ANNOTATION} names no run of this job", found.runs)
-    runs = chosen or ([] if choice == _NONE else ours or _candidates(job, found.runs))
+    runs = chosen or ([] if choice == NONE else ours or _candidates(job, found.runs))
     if not runs:
         restored = names.RESTORED_LABEL in job.metadata.labels
         return RESTORED if restored else Resolved(job.status.but(lineage=lineage.but(apart=True)))
     if len(runs) > 1:
         return _held(f"The site has {len(runs)} runs of this job", runs)
     (run,) = runs
-    if doubt := _doubt(run, here, chosen=bool(chosen), or_else=f"annotate it with {_annotation(_NONE)}"):
+    here = place_of(run)
+    if doubt := _doubt(run, here, chosen=bool(chosen), or_else=f"annotate it with {_annotation(NONE)}"):
         return doubt
     if run.alive_at and not (chosen or ours):
         why = (
@@ -157,7 +163,7 @@ def _doubt(run: EarlierRun, here: Placement, *, chosen: bool, or_else: str) -> R
 def _held(why: str, runs: Sequence[EarlierRun]) -> Retryable:
     ids = " or ".join(run.id for run in runs)
     return Retryable(
-        Reason.HELD, f"{why}. To adopt a run, annotate the job with {_annotation(ids)}; to run anew, ={_NONE}"
+        Reason.HELD, f"{why}. To adopt a run, annotate the job with {_annotation(ids)}; to run anew, ={NONE}"
     )
 
 

@@ -139,7 +139,7 @@ class Ambiguous:
     """Set if the error looks like a site's refusal. The job fails with it once a listing lacks the job."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class EarlierRun:
     """Holds one entry of a site's journal, from a job of the same namespace and name."""
 

@@ -17,6 +17,11 @@ _TRACKING = {
 }
 
 
+def is_from_git(job: BatchJob) -> bool:
+    """True if Flux or Argo CD tracks the job, and so would make it again."""
+    return not _TRACKING.isdisjoint({*job.metadata.labels, *job.metadata.annotations})
+
+
 def expire(job: BatchJob, now: datetime, *, needed: bool) -> Decision:
     """Decide whether a finished job stays for now, is deleted, or gives up only its folders and pods.
 
@@ -29,7 +34,7 @@ def expire(job: BatchJob, now: datetime, *, needed: bool) -> Decision:
     due = (status.finish_time or now) + timedelta(seconds=ttl)
     if now < due:
         return Decision(status, wake=due)
-    if _TRACKING.isdisjoint({*job.metadata.labels, *job.metadata.annotations}):
+    if not is_from_git(job):
         return Decision(status, Action.DELETE)
     if not status.expired and names.ORPHAN_ANNOTATION not in job.metadata.annotations:
         # Saved first, so that no later run can be given a folder that is about to go.

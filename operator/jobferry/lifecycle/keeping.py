@@ -40,3 +40,15 @@ def with_delivery(status: JobStatus, *, whole: bool) -> JobStatus:
 def has_undelivered_outputs(spec: JobSpec, status: JobStatus) -> bool:
     """True if a folder of the job may hold the only copy of an output."""
     return bool(status.undelivered or (spec.outputs and status.reason == Reason.STAGING_FAILED))
+
+
+def may_have_secrets(spec: JobSpec, status: JobStatus) -> bool:
+    """True if a folder of the job may hold the value of a Secret, under this spec or an earlier one."""
+    return bool(
+        status.secrets_version
+        or (status.run or 1) > 1
+        or any(one.value_from and one.value_from.secret_key_ref for one in spec.env)
+        or any(one.secret_ref for one in spec.env_from)
+        or any(one.secret_key_ref or one.secret_name for one in spec.inputs)
+        or any(one.secret_name for one in spec.outputs)
+    )

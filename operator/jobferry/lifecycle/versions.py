@@ -49,6 +49,6 @@ def _followed(job: BatchJob) -> set[str]:
     failures = {need.name for need in job.spec.depends_on if need.condition == "Failed"}
     read = {one.name for one in job.status.upstreams or ()}
     # A status of format 1 does not say which runs it read, so only one under way is known to be new.
-    if not (read or job.status.lineage):
+    if not (read or (job.status.lineage and job.status.lineage.serial)):
         read = {one.from_job for one in job.spec.inputs if one.from_job}
     return read - failures

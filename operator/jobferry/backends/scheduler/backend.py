@@ -29,10 +29,10 @@ from jobferry.backends.scheduler import renaming
 from jobferry.backends.scheduler.cancels import Cancels, claimed_id, ended_long_ago
 from jobferry.backends.scheduler.driver import Driver, ListedJob, Listing, Replies, Steps
 from jobferry.backends.scheduler.files import SharedFolderFiles
+from jobferry.backends.scheduler.journal import SharedFolderJournal
 from jobferry.backends.scheduler.submitting import Submitter, folder_of
 from jobferry.backends.scheduler.tracing import is_plain, trace
 from jobferry.errors import BackendError
-from jobferry.jobscript.journal import Entry
 from jobferry.jobscript.layout import JobFolder
 from jobferry.jobscript.records import SEAL, Traces
 from jobferry.jobscript.site import Site
@@ -58,7 +58,8 @@ _CALLS = {
 class BatchSystem(Backend):
     """Runs a driver's commands on a login node, and checks their answers against the shared folder."""
 
-    needs_folder = has_journal = True
+    needs_folder = True
+    journal: SharedFolderJournal
 
     def __init__(
         self, resource: BatchBackend, driver: Driver, transport: Transport, context: BackendContext
@@ -72,6 +73,7 @@ class BatchSystem(Backend):
         )
         self._submitter = Submitter(driver, self._site, context.meter)
         self.files = SharedFolderFiles(self._shell, self._site)
+        self.journal = SharedFolderJournal(self._site, self.site, self.accounting_delay)
         self._live_ids: dict[str, tuple[str, ...]] = {}
         """By token, from the latest listing and receipts. Ids are reused, so these are cancelled first."""
         self._cancels = Cancels()
@@ -85,11 +87,12 @@ class BatchSystem(Backend):
     async def inspect(self) -> Report:
         # One inspection may fail, and an operator may restart, before other clusters take this one for lost.
         interval = max(INSPECTION_INTERVAL, units.seconds(self.spec.poll_interval))
-        problem = await self._site.open(alive_for=2.5 * interval)
+        survey = await self._site.open(alive_for=2.5 * interval)
+        self.journal.surveyed(survey)
         self._submitter.forget_limit()
         with self._noting_failure():
             report = self._driver.parse_probe(await self._ask("probe", self._driver.probe_steps()))
-        return replace(report, problem=problem or report.problem)
+        return replace(report, problem=survey.problem or report.problem)
 
     def places(self, plan: Plan) -> Places:
         if self._site.root is None:
@@ -105,6 +108,8 @@ class BatchSystem(Backend):
         return plan.queue, plan.account, *plan.native_words
 
     async def submit(self, launches: Sequence[Launch]) -> dict[str, Observation | SubmitError]:
+        for launch in launches:
+            self.journal.will_write(launch.handle.namespace, launch.handle.name)
         answers = await self._submitter.submit(launches)
         for token, answer in answers.items():
             if isinstance(answer, Observation) and answer.native_id:
@@ -116,8 +121,11 @@ class BatchSystem(Backend):
         return Preview(parts=first.files, folder=first.folder.path, command=first.command)
 
     async def observe(self, handles: Sequence[Handle]) -> dict[str, Observation]:
+        self.journal.forget_orphans(handle.folder for handle in handles)
         with self._noting_failure():
-            return await self._observe(handles)
+            seen = await self._observe([*handles, *self.journal.orphans_attempts()])
+        await self.journal.clean_up_orphans(seen)
+        return seen
 
     @contextlib.contextmanager
     def _noting_failure(self) -> Iterator[None]:
@@ -245,17 +253,11 @@ class BatchSystem(Backend):
         await self._site.append(texts)
 
     async def remove(self, folders: Sequence[str]) -> dict[str, str]:
+        self.journal.forget_orphans(folders)
         return await self._site.remove([JobFolder(path) for path in folders])
 
     async def keep(self, notes: Mapping[str, str]) -> dict[str, str]:
         return await self._site.keep({JobFolder(path): note for path, note in notes.items()})
-
-    async def close_entries(self, jobs: Mapping[str, BatchJob]) -> dict[str, str]:
-        deleted = {path for path, job in jobs.items() if job.metadata.deletion_timestamp}
-        finals = [
-            Entry.of(jobs[path], JobFolder(path), self._site.backend_uid) for path in jobs.keys() - deleted
-        ]
-        return await self._site.close_entries([*filter(None, finals)], [*map(JobFolder, deleted)])
 
     async def credentials_changed(self) -> bool:
         return await self._shell.transport.changed()

@@ -20,9 +20,10 @@ from jobferry.backends.contract import BackendContext
 from jobferry.controller.backend.pools import Pool
 from jobferry.controller.backend.running import RunningBackend
 from jobferry.controller.backend.selection import choose, find
-from jobferry.controller.backend.usage import backend_key, find_user
+from jobferry.controller.backend.usage import backend_key, find_user, folders_with_secrets
 from jobferry.controller.options import Options
 from jobferry.controller.writer import Writer
+from jobferry.dispatch.errands import Chore, Errand
 from jobferry.dispatch.log_tail import LogTailReader
 from jobferry.dispatch.worker import BackendWorker
 from jobferry.errors import BackendError, NotReadyReason
@@ -52,6 +53,8 @@ class _BackendState:
     """The earliest time to write the same again, should another operator have overwritten it."""
     user: Key | None = None
     """The job that last kept it from being deleted."""
+    last_errands: tuple[RunningBackend, list[Errand]] | None = None
+    """Once it is deleted: those that remove its finished jobs' Secrets, which nothing could reach later."""
 
 
 class BackendReconciler:
@@ -268,10 +271,20 @@ class BackendReconciler:
         if metadata.deletion_timestamp and has_finalizer:
             if (clock.now() - metadata.deletion_timestamp).total_seconds() >= _DELETION_GRACE:
                 state.user = await find_user(self._caches.jobs, key, state.user)
-                if state.user is None:
+                if state.user is None and await self._has_removed_secrets(running, state):
                     return await self._writer.finalizer(cache, body, present=False)
             self.queue.add_later(key, _DELETION_GRACE)
         return await self._write_status(resource, body, running, state)
+
+    async def _has_removed_secrets(self, running: RunningBackend | None, state: _BackendState) -> bool:
+        """Have its finished jobs' Secrets removed from the site. True once that is done or cannot be."""
+        if not (running and running.worker.backend.journal):
+            return True
+        if not state.last_errands or state.last_errands[0] is not running:
+            folders = await folders_with_secrets(self._caches.jobs, running.key, running.placement.site)
+            errands = [running.worker.run_errand(Errand(Chore.ORPHAN, *one)) for one in folders]
+            state.last_errands = running, errands
+        return bool(running.failure) or all(errand.done for errand in state.last_errands[1])
 
     async def _write_status(
         self, resource: BatchBackend, body: Object, running: RunningBackend | None, state: _BackendState

@@ -3,9 +3,11 @@
 import asyncio
 from dataclasses import dataclass
 
+from jobferry.api.attempt import Placement
 from jobferry.api.backend import BatchBackend
 from jobferry.dispatch.log_tail import LogTailReader
 from jobferry.dispatch.worker import BackendWorker
+from jobferry.errors import BackendError, NotReadyReason
 from jobferry.kube.cache import Key
 
 
@@ -27,6 +29,17 @@ class RunningBackend:
     @property
     def key(self) -> Key:
         return (self.resource.metadata.namespace, self.name) if self.kind else ("", "")
+
+    @property
+    def placement(self) -> Placement:
+        """How a job's status names this backend, less the job's own folder."""
+        return Placement(kind=self.kind, name=self.name, site=self.worker.backend.site)
+
+    @property
+    def failure(self) -> BackendError | None:
+        """Why it is not ready, unless it is only connecting."""
+        failure = self.worker.not_ready
+        return failure if failure and failure.reason is not NotReadyReason.CONNECTING else None
 
     async def retire(self) -> None:
         """Stop the worker once the submission that is under way has ended.

@@ -1,11 +1,13 @@
-"""Tells whether any job still needs a backend that has been deleted."""
+"""Tells which jobs still need a backend that has been deleted, and which have left Secrets on its site."""
 
 import asyncio
 
 from jobferry.api import formats, names
 from jobferry.api.attempt import Placement
+from jobferry.api.job import BatchJob
 from jobferry.api.status import JobStatus
 from jobferry.kube.cache import Cache, Key
+from jobferry.lifecycle.keeping import may_have_secrets
 
 _JOBS_PER_TURN = 100
 
@@ -28,6 +30,20 @@ async def find_user(jobs: Cache, backend: Key, likely: Key | None) -> Key | None
         if number % _JOBS_PER_TURN == 0:
             await asyncio.sleep(0)
     return None
+
+
+async def folders_with_secrets(jobs: Cache, backend: Key, site: str) -> list[tuple[BatchJob, str]]:
+    """Return each folder of the backend's site that may hold a job's Secrets, with that job."""
+    found = []
+    for number, key in enumerate(jobs, 1):
+        if backend[0] in ("", key[0]) and (body := jobs.get(key)) and not formats.later_status(body):
+            job = BatchJob.model_validate(body)
+            places = job.status.folders if may_have_secrets(job.spec, job.status) else []
+            own = (one for one in places if (backend_key(one, key[0]), one.site) == (backend, site))
+            found += [(job, one.folder) for one in own if one.folder]
+        if number % _JOBS_PER_TURN == 0:
+            await asyncio.sleep(0)
+    return found
 
 
 def _uses(jobs: Cache, key: Key, backend: Key) -> bool:

@@ -1,29 +1,34 @@
-"""Acts on what a submission has found in its site's journal: adopts a run, goes on, or holds the job."""
+"""Acts on what the sites' journals know of a job: adopts a run, goes on, or holds the job."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from jobferry import clock
 from jobferry.api import names
 from jobferry.api.job import BatchJob
+from jobferry.api.lineage import Lineage
 from jobferry.api.token import Token
+from jobferry.controller.backend.pools import Pool
+from jobferry.controller.backend.reconciler import BackendReconciler
+from jobferry.controller.backend.running import RunningBackend
+from jobferry.controller.job import search
 from jobferry.controller.job.placement import Target
 from jobferry.controller.job.state import JobState
 from jobferry.controller.writer import Writer
-from jobferry.dispatch.worker import Removal
+from jobferry.dispatch.errands import Chore, Errand
 from jobferry.kube.cache import key_of
 from jobferry.kube.caches import Caches
 from jobferry.kube.client import Object
 from jobferry.kube.work_queue import WorkQueue
 from jobferry.lifecycle import adoption
 from jobferry.lifecycle.decision import BackendView
-from jobferry.lifecycle.evidence import Evidence, Found, Retryable
+from jobferry.lifecycle.evidence import EarlierRun, Evidence, Found, Retryable
 
 
 class Adopter:
-    """Settles whether a run that the site knows is a job's own, before the lifecycle decides anything."""
+    """Settles whether a run that a site knows is a job's own, before anything of the job is submitted."""
 
-    def __init__(self, caches: Caches, writer: Writer, queue: WorkQueue) -> None:
-        self._caches, self._writer, self._queue = caches, writer, queue
+    def __init__(self, caches: Caches, backends: BackendReconciler, writer: Writer, queue: WorkQueue) -> None:
+        self._caches, self._backends, self._writer, self._queue = caches, backends, writer, queue
 
     async def settle(
         self, job: BatchJob, body: Object, target: Target, evidence: Mapping[Token, Evidence], state: JobState
@@ -35,14 +40,57 @@ class Adopter:
         verdict = self._verdict(job, target, evidence)
         if verdict is None:
             return job, target
-        if isinstance(verdict, Retryable) and (left := _time_to_next_look(state)) > 0:
-            self._queue.add_later(key_of(body), left)
+        if isinstance(verdict, Retryable) and self._waits(body, state):
             return job.but(status=adoption.with_hold(job.status)), target.held_by(verdict)
-        state.stop_tracking()
-        if isinstance(verdict, adoption.Resolved):
-            await self._save(job, body, verdict, target)
-        self._queue.add(key_of(body))
+        await self._start_afresh(job, body, verdict, state, lambda _: target.running)
         return None
+
+    async def search(
+        self, job: BatchJob, body: Object, target: Target, state: JobState, *, submits: bool
+    ) -> Target | None:
+        """Look for the run of a job that has no live attempt, where its next submission would not.
+
+        `submits` says that it is about to get one. The answer is `target` itself if the job may go ahead, and
+        otherwise as that of `settle`.
+        """
+        if not target.candidates or job.metadata.deletion_timestamp or not (submits or search.may_adopt(job)):
+            return target
+        pool, chosen = target.candidates.chosen, target.running if submits else None
+        blind = search.blind_spot(job, pool) if submits and isinstance(pool, Pool) else None
+        runs = blind or search.runs_of(job, target.candidates.members, chosen, state.looks)
+        if isinstance(runs, Retryable):
+            if submits:
+                self._queue.add_later(key_of(body), adoption.LOOK_AGAIN)
+            return target.held_by(runs) if submits else target
+        verdict = self._choice(job, runs) if runs else None
+        if verdict is None:
+            if submits:
+                state.looks.clear()
+            return target
+        if isinstance(verdict, Retryable) and self._waits(body, state):
+            return target.held_by(verdict) if submits else target
+        await self._start_afresh(job, body, verdict, state, {one.name: one for one in runs.values()}.get)
+        return None
+
+    def _choice(
+        self, job: BatchJob, runs: Mapping[EarlierRun, RunningBackend]
+    ) -> adoption.Resolved | Retryable | None:
+        """Adopt one of these runs, or say why the job is held. None if none of them is the job's."""
+        lineage = job.status.lineage or Lineage(id=job.folder_id, apart=not search.is_new(job))
+        searching, found = job.but(status=job.status.but(lineage=lineage)), Found(tuple(runs))
+        verdict = adoption.resolve(searching, found, lambda run: runs[run].placement, self._is_ours)
+        return verdict if isinstance(verdict, Retryable) or verdict.adopted else None
+
+    def note_run_of_format_1(self, job: BatchJob, state: JobState) -> None:
+        """Have a run that was submitted before there was a journal put into it, once for each restart."""
+        place = job.status.latest_placement
+        if job.status.lineage or state.entry_asked or job.metadata.deletion_timestamp:
+            return
+        running = place and self._backends.at(place, job.metadata.namespace)
+        if place and place.folder and running and running.worker.backend.journal:
+            state.entry_asked = True
+            if running.placement.site == place.site:
+                running.worker.run_errand(Errand(Chore.NOTE, job, place.folder))
 
     def _verdict(
         self, job: BatchJob, target: Target, evidence: Mapping[Token, Evidence]
@@ -53,7 +101,7 @@ class Adopter:
         errors, here = (known.submit_error for known in evidence.values()), target.view.placement
         found = next((error for error in errors if isinstance(error, Found)), None)
         if found and not job.metadata.deletion_timestamp:
-            return adoption.resolve(job, found, here, self._is_ours)
+            return adoption.resolve(job, found, lambda _: here, self._is_ours)
         entries = (known.observation.entry for known in evidence.values() if known.observation)
         return adoption.overtaken(job, next(filter(None, entries), None), here)
 
@@ -63,19 +111,36 @@ class Adopter:
         bodies = (cache.get(key) for cache in caches for key in cache)
         return any(backend_id.startswith(body["metadata"]["uid"]) for body in bodies if body)
 
-    async def _save(self, job: BatchJob, body: Object, resolved: adoption.Resolved, target: Target) -> None:
+    def _waits(self, body: Object, state: JobState) -> bool:
+        """True if a job that is held is not yet due to read the journal again. It is woken once it is."""
+        state.look_again_at = state.look_again_at or clock.monotonic() + adoption.LOOK_AGAIN
+        if (left := state.look_again_at - clock.monotonic()) > 0:
+            self._queue.add_later(key_of(body), left)
+        return left > 0
+
+    async def _start_afresh(
+        self,
+        job: BatchJob,
+        body: Object,
+        verdict: adoption.Resolved | Retryable,
+        state: JobState,
+        backend_named: Callable[[str], RunningBackend | None],
+    ) -> None:
+        """Save the status to go on with, if there is one, and have the job reconciled anew."""
+        state.stop_tracking()
+        state.looks, state.look_again_at = {}, None
+        if isinstance(verdict, adoption.Resolved):
+            await self._save(job, body, verdict, backend_named(verdict.status.backend or ""))
+        self._queue.add(key_of(body))
+
+    async def _save(
+        self, job: BatchJob, body: Object, resolved: adoption.Resolved, running: RunningBackend | None
+    ) -> None:
         """Save the status to go on with. An adopted run's entry is made this backend's, for others to see."""
         status = adoption.without_hold(resolved.status, clock.now()).in_this_format()
         if status == job.status or not await self._writer.status(self._caches.jobs, body, status.to_json()):
             return
         place = status.latest_placement
-        if resolved.adopted and target.worker and place and place.folder:
+        if resolved.adopted and running and place and place.folder:
             self._writer.event(names.JOB, job.metadata, "Adopted", resolved.adopted)
-            target.worker.remove(Removal(key_of(body), place.folder, None, entry_of=job.but(status=status)))
-
-
-def _time_to_next_look(state: JobState) -> float:
-    """Return how long a job that is held still waits before it reads the journal again."""
-    assert state.progress
-    state.progress.look_again_at = state.progress.look_again_at or clock.monotonic() + adoption.LOOK_AGAIN
-    return state.progress.look_again_at - clock.monotonic()
+            running.worker.run_errand(Errand(Chore.NOTE, job.but(status=status), place.folder))

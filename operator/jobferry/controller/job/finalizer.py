@@ -8,16 +8,16 @@ from jobferry.api.job import BatchJob, Defaults
 from jobferry.api.status import Reason
 from jobferry.controller.backend.reconciler import BackendReconciler
 from jobferry.controller.backend.running import RunningBackend
+from jobferry.controller.job.attempts import live_attempts
 from jobferry.controller.job.readers import Readers
 from jobferry.controller.job.state import Cleanup, JobState
 from jobferry.controller.pod_finalizer import owner_of
 from jobferry.controller.writer import Writer
-from jobferry.dispatch.worker import Removal
-from jobferry.errors import BackendError, NotReadyReason
+from jobferry.dispatch.errands import Chore, Errand
 from jobferry.kube.cache import Key
 from jobferry.kube.caches import Caches
 from jobferry.kube.client import JOBS, PODS, Api, Object
-from jobferry.lifecycle.keeping import has_undelivered_outputs
+from jobferry.lifecycle.keeping import has_undelivered_outputs, may_have_secrets
 
 _READER_CHECK = 5
 
@@ -49,7 +49,7 @@ class JobFinalizer:
 
     def say_if_cancel_waits(self, job: BatchJob, running: RunningBackend, state: JobState) -> None:
         """Say what a deleted job leaves running on a backend that is not ready, and what to do."""
-        status, failure = job.status, _failure_of(running)
+        status, failure = job.status, running.failure
         if not (status.pinned and failure):
             return
         cleanup = state.cleanup = state.cleanup or Cleanup()
@@ -71,12 +71,48 @@ class JobFinalizer:
             await self._writer.status(self._caches.jobs, body, job.status.but(leftovers=None).to_json())
             state.cleanup = None
 
-    async def orphan(self, job: BatchJob, body: Object) -> None:
-        """Remove a deleted job's finalizer, and leave its pods, scheduler jobs and folders as they are."""
+    async def orphan(self, job: BatchJob, body: Object, state: JobState) -> None:
+        """Remove a deleted job's finalizer, and leave all but its Secrets where it is."""
+        if may_have_secrets(job.spec, job.status) and not self._hand_over_secrets(job, state):
+            return
         for pod in self._pods_of(job):
             patch = {"metadata": {"ownerReferences": None}}
             self._caches.pods.refresh(pod, await self._api.merge(PODS.path_of(pod), patch))
         await self._writer.finalizer(self._caches.jobs, body, present=False)
+
+    def _hand_over_secrets(self, job: BatchJob, state: JobState) -> bool:
+        """Have an orphan's Secrets removed once it has ended. True if it need wait no longer."""
+        cleanup = state.cleanup = state.cleanup or Cleanup()
+        answers = {
+            place.where: (place, self._why_secrets_stay(job, place, state)) for place in job.status.folders
+        }
+        for place, why in answers.values():
+            if why and cleanup.is_news(f"secrets {place.where}"):
+                self._warn(
+                    job, "SecretsLeft", f"Its Secrets may stay in {place.folder} on {place.site}: {why}"
+                )
+        return all(why is not None for _, why in answers.values())
+
+    def _why_secrets_stay(self, job: BatchJob, place: Placement, state: JobState) -> str | None:
+        """Hand one folder of an orphan to its backend, and say why that has failed. None until it is known.
+
+        Orphaning is the way past a site that is away, so it waits for no backend that is not ready.
+        """
+        assert place.folder
+        running = self._backends.at(place, job.metadata.namespace)
+        if not (running and running.worker.backend.journal and running.placement.site == place.site):
+            return "no backend can reach them"
+        key = running.worker, place.folder
+        if key not in state.orphaning:
+            live = [
+                handle for attempt, handle in live_attempts(job) if attempt.placement.where == place.where
+            ]
+            state.orphaning[key] = running.worker.run_errand(
+                Errand(Chore.ORPHAN, job, place.folder, attempts=live)
+            )
+        if state.orphaning[key].done:
+            return state.orphaning[key].why_not
+        return f"the backend is not ready: {running.failure}" if running.failure else None
 
     def _pods_of(self, job: BatchJob) -> list[Object]:
         pods = (self._caches.pods.get(key) for key in self._caches.pods if key[0] == job.metadata.namespace)
@@ -97,22 +133,23 @@ class JobFinalizer:
 
         Its records are gone, so only that status keeps a new cluster from running it again. True when done.
         """
-        place = job.status.lineage.expired_at if job.status.lineage else None
+        place = job.status.final_entry
         running = place and self._backends.at(place, job.metadata.namespace)
-        if not (place and place.folder and running and running.worker.backend.has_journal):
+        if not (place and place.folder and running and running.worker.backend.journal):
             return True
         name = f"entry {bool(job.metadata.deletion_timestamp)}"
-        worker, removal = cleanup.pending.get(name, (None, None))
-        if removal and removal.done:
-            if removal.why_left and cleanup.is_news(name):
+        worker, errand = cleanup.pending.get(name, (None, None))
+        if errand and errand.done:
+            if errand.why_not and cleanup.is_news(name):
                 self._warn(
-                    job, "FolderLeft", f"Its entry in the site's journal is out of date: {removal.why_left}"
+                    job, "FolderLeft", f"Its entry in the site's journal is out of date: {errand.why_not}"
                 )
             return True
         if worker is not running.worker:
-            wanted = Removal((job.metadata.namespace, job.metadata.name), place.folder, None, entry_of=job)
-            running.worker.call_off(wanted)
-            cleanup.pending[name] = running.worker, running.worker.remove(wanted)
+            cleanup.pending[name] = (
+                running.worker,
+                running.worker.run_errand(Errand(Chore.NOTE, job, place.folder)),
+            )
         self._say_if_not_ready(job, cleanup, running)
         return False
 
@@ -127,35 +164,33 @@ class JobFinalizer:
         if running is None:
             self._warn(job, "FolderLeft", f"{stays}: backend {place.name} is gone")
             return True
-        worker, removal = cleanup.pending.get(place.where, (None, None))
+        worker, errand = cleanup.pending.get(place.where, (None, None))
         why_kept = _why_kept(job, running.resource.spec.defaults)
-        if removal and removal.done:
-            if removal.why_left:
-                self._warn(job, "FolderLeft", f"{stays}: {removal.why_left}")
-            elif removal.note:
+        if errand and errand.done:
+            if errand.why_not:
+                self._warn(job, "FolderLeft", f"{stays}: {errand.why_not}")
+            elif errand.note:
                 self._writer.event(names.JOB, job.metadata, "FolderKept", f"{stays}, since {why_kept}")
             return True
-        note = f"{job.metadata.name} {job.status.reason or Reason.CANCELLED}" if why_kept else None
+        note = f"{job.metadata.name} {job.status.reason or Reason.CANCELLED}" if why_kept else ""
         # Even a folder that is kept loses its inputs from Secrets.
         loses_files = not note or any(one.secret_key_ref for one in job.spec.inputs)
         reader = self._readers.one_of(key[0], job.folder_id) if loses_files else None
-        if worker and removal and (reader or removal.note != note):
-            worker.call_off(removal)
+        if worker and errand and (reader or errand.note != note):
+            worker.call_off(errand)
             del cleanup.pending[place.where]
         if reader:
             self._retry_later(key, _READER_CHECK)
             self._say_once(job, cleanup, "reader", f"Job {reader} is reading its folder")
             return False
         if worker is not running.worker or place.where not in cleanup.pending:
-            cleanup.pending[place.where] = (
-                running.worker,
-                running.worker.remove(Removal(key, place.folder, note)),
-            )
+            errand = Errand(Chore.KEEP if note else Chore.REMOVE, job, place.folder, note)
+            cleanup.pending[place.where] = running.worker, running.worker.run_errand(errand)
         self._say_if_not_ready(job, cleanup, running)
         return False
 
     def _say_if_not_ready(self, job: BatchJob, cleanup: Cleanup, running: RunningBackend) -> None:
-        if failure := _failure_of(running):
+        if failure := running.failure:
             self._say_once(job, cleanup, failure.reason, f"Backend {running.name} is not ready: {failure}")
 
     def _say_once(self, job: BatchJob, cleanup: Cleanup, cause: str, why: str) -> None:
@@ -166,12 +201,6 @@ class JobFinalizer:
 
     def _warn(self, job: BatchJob, reason: str, message: str) -> None:
         self._writer.event(names.JOB, job.metadata, reason, message, warning=True)
-
-
-def _failure_of(running: RunningBackend) -> BackendError | None:
-    """Return why a backend is not ready, unless it is only connecting."""
-    failure = running.worker.not_ready
-    return failure if failure and failure.reason is not NotReadyReason.CONNECTING else None
 
 
 def _why_kept(job: BatchJob, defaults: Defaults) -> str | None:

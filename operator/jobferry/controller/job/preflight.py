@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 from jobferry.api import units
-from jobferry.api.attempt import Placement
 from jobferry.api.job import BatchJob
 from jobferry.api.status import JobStatus, Reason
 from jobferry.api.versions import Snapshot
@@ -77,7 +76,7 @@ class Preflight:
         places = backend.places(plan) if plan else Places(None, None, None)
         nodes = (plan and plan.resources.nodes) or 1
         return BackendView(
-            placement=Placement(kind=running.kind, name=name, site=backend.site, folder=places.folder),
+            placement=running.placement.but(folder=places.folder),
             noun=backend.noun,
             accounting_delay=backend.accounting_delay,
             obstacle=obstacle,
@@ -88,7 +87,7 @@ class Preflight:
             most_memory=units.format_mebibytes(units.mebibytes(limits.memory) // nodes)
             if limits.memory
             else None,
-            has_journal=backend.has_journal,
+            has_journal=bool(backend.journal),
             max_jobs=backend.spec.max_jobs,
             task_count=self.rows.count if self.rows else 0,
             rows=self.rows.digest if self.rows else None,

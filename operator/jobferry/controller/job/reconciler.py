@@ -52,7 +52,7 @@ class JobReconciler:
         self._finalizer = JobFinalizer(api, caches, backends, writer, self.readers, self.queue.add_later)
         self._placer = Placer(backends, self.queue.add)
         self._dependents = Dependents(self._cache, self.queue.add, self.queue.add_later)
-        self._adopter = Adopter(caches, writer, self.queue)
+        self._adopter = Adopter(caches, backends, writer, self.queue)
         self._cache.listeners.append(self._job_changed)
 
     async def _reconcile(self, key: Key) -> None:
@@ -75,10 +75,11 @@ class JobReconciler:
             return state.stop_all_work()
         if deleted and names.ORPHAN_ANNOTATION in job.metadata.annotations:
             state.stop_all_work()
-            return await self._finalizer.orphan(job, body)
+            return await self._finalizer.orphan(job, body, state)
         if not has_finalizer:
             return await self._writer.finalizer(self._cache, body, present=True)
 
+        self._adopter.note_run_of_format_1(job, state)
         stored, job = job.status, self._dependents.with_outdated_inputs(reruns.applied(job))
         target = await self._find_target(job, body, progress)
         if target is None:
@@ -89,6 +90,15 @@ class JobReconciler:
             return None
         job, target = settled
         decision = self._decide(job, evidence, target)
+        if not job.status.pinned:
+            searched = await self._adopter.search(
+                job, body, target, state, submits=bool(decision.status.pinned)
+            )
+            if searched is None:
+                return None
+            if searched is not target:
+                target, decision = searched, self._decide(job, evidence, searched)
+        self._placer.decided(key, target, decision)
         if decision.status != stored:
             saved = await self._save(job, body, decision, target, progress)
             if saved is None or state.closed:
@@ -130,9 +140,9 @@ class JobReconciler:
         return self._placer.target(key, job, candidates, preflights, now)
 
     def _decide(self, job: BatchJob, evidence: Mapping[Token, Evidence], target: Target) -> Decision:
-        """Ask the lifecycle for the next status and actions, and take the job's places in the quota."""
+        """Ask the lifecycle for the next status and actions."""
         key = job.metadata.namespace, job.metadata.name
-        decision = decide(
+        return decide(
             job,
             target.view,
             evidence,
@@ -141,8 +151,6 @@ class JobReconciler:
             upstream=self._dependents.verdict(job),
             needed=self._dependents.is_needed(key),
         )
-        self._placer.decided(key, target, decision)
-        return decision
 
     async def _save(
         self, job: BatchJob, body: Object, decision: Decision, target: Target, progress: Progress
@@ -230,7 +238,8 @@ class JobReconciler:
         if not (state.progress or finished or formats.later_status(body)):
             self._placer.count(key, JobStatus.model_validate(status))
         if finished and not deleted and "expired" not in status:
-            state.on_backend_change = None
+            # One that has ended without a submission may yet find its run in a journal.
+            state.on_backend_change = None if "attempt" in status or "array" in status else Priority.ROUTINE
         else:
             state.on_backend_change = Priority.ROUTINE if "nativeId" in status else Priority.NORMAL
         if not (state.progress and state.progress.ignore_own_write):

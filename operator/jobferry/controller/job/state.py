@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 
+from jobferry.controller.backend.running import RunningBackend
 from jobferry.controller.job.attempts import LiveAttempts
 from jobferry.controller.job.rows import ArrayRows
 from jobferry.controller.job.snapshots import Snapshots
-from jobferry.dispatch.worker import BackendWorker, Removal
+from jobferry.dispatch.errands import Errand
+from jobferry.dispatch.worker import BackendWorker
 from jobferry.kube.work_queue import Priority
 
 FIRST_REQUEUE = 1.0
@@ -22,8 +24,6 @@ class Progress:
     """The earliest time for the next reconcile, on the steady clock."""
     requeue_after: float = FIRST_REQUEUE
     """How long to wait before looking again for an object that the job names and that is missing."""
-    look_again_at: float | None = None
-    """While the job is held by what the site's journal has: when to read that again, on the steady clock."""
     ignore_own_write: bool = False
     """The write of status that is under way calls for no further reconcile."""
 
@@ -32,7 +32,7 @@ class Progress:
 class Cleanup:
     """Tracks how far the removal of a job's folders has come. Its keys for folders are `Placement.where`."""
 
-    pending: dict[str, tuple[BackendWorker, Removal]] = field(default_factory=dict)
+    pending: dict[str, tuple[BackendWorker, Errand]] = field(default_factory=dict)
     done: set[str] = field(default_factory=set)
     announced: set[str] = field(default_factory=set)
 
@@ -43,9 +43,9 @@ class Cleanup:
         return first
 
     def call_off(self) -> None:
-        """Take back the removals that the workers have not carried out yet."""
-        for worker, removal in self.pending.values():
-            worker.call_off(removal)
+        """Take back the errands that the workers have not carried out yet."""
+        for worker, errand in self.pending.values():
+            worker.call_off(errand)
         self.pending.clear()
 
 
@@ -59,6 +59,14 @@ class JobState:
     progress: Progress | None = None
     """None before its first reconcile and once it has finished."""
     cleanup: Cleanup | None = None
+    look_again_at: float | None = None
+    """While the job is held by what the site's journal has: when to read that again, on the steady clock."""
+    looks: dict[RunningBackend, Errand] = field(default_factory=dict)
+    """The reads of journals that it has asked for outside a submission."""
+    orphaning: dict[tuple[BackendWorker, str], Errand] = field(default_factory=dict)
+    """The errands that it leaves as an orphan, by worker and folder. They outlast it."""
+    entry_asked: bool = False
+    """Its status is of format 1, and this operator has asked for it to be put in the journal."""
     later_format_announced: bool = False
     closed: bool = False
 

@@ -17,6 +17,32 @@ jf_keep() {
     jf_bury "$1" "$2"
     [ -d "$3" ] && [ ! -h "$3" ] || return 0
     cd "$3" || exit
+    jf_remove_copies
+    find . ! -path . ! -path './jf*' -prune -o -name 'submission.*' -prune -exec rm -rf {} + -o ! -type d \
+        ! -name stdout ! -name stderr ! -name 'std*.file' ! -name 'scheduler.*.out' -exec rm -f {} + &&
+        rm -rf image-* delivered-* deleted && printf '%s\n' "$4" >deleted && return $jf_status
+}
+
+# jf_mark FILE LINE: leaves the mark of an orphan.
+jf_mark() {
+    umask go-w
+    mkdir -p "${1%/*}" && rm -rf "$1" && printf %s "$2" >"$1"
+}
+
+# jf_end_orphan MARK FOLDER: removes an orphan's Secrets and then its mark, if it still has that.
+jf_end_orphan() { [ ! -e "$1" ] || { jf_scrub "$2" && rm -rf "$1"; }; }
+
+# jf_scrub FOLDER: removes the files that can hold a Secret. What an adoption needs stays.
+jf_scrub() {
+    [ -d "$1" ] && [ ! -h "$1" ] || return 0
+    cd "$1" || exit
+    jf_remove_copies
+    find . ! -path . ! -path './jf*' -prune -o ! -type d \( -name command -o -name epilogue -o -name staging \
+        -o -name masks -o -name 'input.*' -o -name 'credentials.*' \) -exec rm -f {} + && return $jf_status
+}
+
+# jf_remove_copies: removes the inputs from Secrets below the present job's folder, and sets jf_status.
+jf_remove_copies() {
     jf_here=$(pwd -P) jf_status=0
     # Each such link leads to where a Secret was put as an input. A file that has changed since is a result.
     for jf_link in jf*/input.*.placed* jf*/*/input.*.placed*; do
@@ -25,9 +51,6 @@ jf_keep() {
         [ ! -f "$jf_copy" ] || [ ! -f "${jf_link%.placed*}" ] || ! cmp -s "$jf_copy" "${jf_link%.placed*}" ||
             jf_unlink "$jf_copy" || jf_status=1
     done
-    find . ! -path . ! -path './jf*' -prune -o -name 'submission.*' -prune -exec rm -rf {} + -o ! -type d \
-        ! -name stdout ! -name stderr ! -name 'std*.file' ! -name 'scheduler.*.out' -exec rm -f {} + &&
-        rm -rf image-* delivered-* deleted && printf '%s\n' "$4" >deleted && return $jf_status
 }
 
 # jf_unlink FILE: removes a file, even from a folder that the job has made read-only.

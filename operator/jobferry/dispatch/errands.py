@@ -1,0 +1,98 @@
+"""What a worker does in a site's folders for a job, apart from running its attempts."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from jobferry.api.job import BatchJob
+from jobferry.backends.contract import Backend, Handle
+from jobferry.kube.cache import Key
+from jobferry.lifecycle.evidence import Found
+
+
+class Chore(Enum):
+    """Names a kind of errand. They are done in this order, so no entry outlasts the folder it goes with."""
+
+    LOOK = auto()
+    """Read the journal's entries for the job's name."""
+    ORPHAN = auto()
+    """Have the folder's Secrets removed once its attempts have ended."""
+    NOTE = auto()
+    """Bring the job's entry in the journal in line with its status."""
+    KEEP = auto()
+    """Remove all but the working folders and logs."""
+    REMOVE = auto()
+
+
+@dataclass(eq=False)
+class Errand:
+    """Tracks one request about a job's folder, until it is done."""
+
+    chore: Chore
+    job: BatchJob
+    folder: str
+    note: str = ""
+    """For KEEP: whose the folder was, and how that job ended."""
+    attempts: Sequence[Handle] = ()
+    """For ORPHAN: those that may still be queued or running there."""
+    done: bool = False
+    why_not: str = ""
+    """Empty if it was carried out."""
+    found: Found | None = None
+    """The answer to a LOOK."""
+
+
+class Errands:
+    """Holds the errands that wait for one backend, and does each kind in one call to it."""
+
+    def __init__(self, backend: Backend, on_done: Callable[[Key], None]) -> None:
+        self._backend, self._on_done = backend, on_done
+        self._waiting: dict[tuple[Chore, str], Errand] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._waiting)
+
+    def add(self, errand: Errand) -> None:
+        """Put an errand in line. One of its kind for the same folder gives way, and counts as done."""
+        if earlier := self._waiting.get((errand.chore, errand.folder)):
+            self._finish(earlier, "")
+        self._waiting[errand.chore, errand.folder] = errand
+
+    def call_off(self, errand: Errand) -> None:
+        """Take an errand back, unless it has already been sent."""
+        if self._waiting.get((errand.chore, errand.folder)) is errand:
+            del self._waiting[errand.chore, errand.folder]
+
+    def clear(self) -> None:
+        self._waiting.clear()
+
+    async def carry_out(self) -> None:
+        """Do the errands that wait now, and have their jobs reconciled."""
+        due = set(self._waiting.values())
+        for chore in Chore:
+            # One can be called off while an earlier kind is being done.
+            batch = [one for one in self._waiting.values() if one.chore is chore and one in due]
+            failures = await self._send(chore, batch) if batch else {}
+            for errand in batch:
+                self._finish(errand, failures.get(errand.folder, ""))
+
+    def _finish(self, errand: Errand, why_not: str) -> None:
+        self.call_off(errand)
+        errand.done, errand.why_not = True, why_not
+        self._on_done((errand.job.metadata.namespace, errand.job.metadata.name))
+
+    async def _send(self, chore: Chore, batch: Sequence[Errand]) -> Mapping[str, str]:
+        """Do errands of one kind, and say by folder why any of them failed."""
+        if chore is Chore.REMOVE:
+            return await self._backend.remove([one.folder for one in batch])
+        if chore is Chore.KEEP:
+            return await self._backend.keep({one.folder: one.note for one in batch})
+        journal = self._backend.journal
+        assert journal
+        if chore is Chore.NOTE:
+            return await journal.note({one.folder: one.job for one in batch})
+        if chore is Chore.ORPHAN:
+            return await journal.orphan({one.folder: one.attempts for one in batch})
+        for errand, found in zip(batch, await journal.look([one.job for one in batch]), strict=True):
+            errand.found = found
+        return {}
