@@ -1,5 +1,6 @@
 """The real Argo CD, with the shipped health checks, syncing jobs and backends from a Git folder."""
 
+import contextlib
 import json
 
 import pytest
@@ -7,11 +8,13 @@ import yaml
 
 from jobferry.sandbox import commands
 from tests.gitops.examples import FOLDER, example
-from tests.harness.cluster import Job, manifest
+from tests.harness.cluster import BRISK, Job, manifest
+from tests.harness.servers import Servers
 from tests.harness.waiting import eventually
 from tests.servers import argocd
 from tests.targets.base import waiting_for
 from tests.targets.shell import ShellTarget
+from tests.targets.slurm import SlurmTarget
 
 pytestmark = [pytest.mark.full, pytest.mark.xdist_group("argocd")]
 APPLICATIONS = (*argocd.API_VERSION.split("/"), argocd.NAMESPACE, "applications")
@@ -145,7 +148,19 @@ def test_a_hook_and_waves_run_in_turn_once_and_a_prune_cancels(namespace, site, 
     assert (site.is_live(running), job("index").status) == (False, before[0])
 
 
-def test_a_sync_after_the_loss_of_all_objects_runs_nothing_twice(namespace, operator, site, application):
+@contextlib.contextmanager
+def whole_cluster(repository):
+    """A control plane of its own, with Argo CD and the operator, all of which are gone afterwards."""
+    repository.mkdir()
+    with Servers() as own, argocd.ArgoCD(own.cluster(), FOLDER / "argocd/health.yaml"):
+        own.operator()
+        namespace = own.cluster().namespace("lab")
+        yield namespace, Application(namespace, repository)
+
+
+@pytest.mark.timeout(900)
+def test_a_new_cluster_that_is_synced_from_git_runs_nothing_twice(servers, tmp_path):
+    site = servers.target(SlurmTarget)
     folder = site.folder()
     noting = f"echo $JOBFERRY_NAME$JOBFERRY_INDEX >>{folder}/ran"
     gated = f"{noting}; [ $JOBFERRY_INDEX = 0 ] || {waiting_for(f'{folder}/go')}"
@@ -158,28 +173,36 @@ def test_a_sync_after_the_loss_of_all_objects_runs_nothing_twice(namespace, oper
             "inputs": [{"path": "in", "fromJob": "prep"}],
         },
     }
-    jobs = {name: Job(namespace, "batchjobs", name) for name in specs}
-    application.commit(*(manifest("BatchJob", name, {"backend": "slurm", **specs[name]}) for name in specs))
-    application.start_sync()
-    eventually(lambda: {"fails", "align1"} <= set(site.login.read(f"{folder}/ran").split()))
-    root = jobs["prep"].result()["workDir"].partition("/jobs/")[0]
+    backend = {"type": "slurm", **BRISK, **site.spec(workRoot=f"{folder}/work")}
 
-    # No operator sees the objects go, and the old backend's last beat is long past.
-    operator.kill()
-    backend = Job(namespace, "batchbackends", "slurm")
-    site.login.write(f"{root}/backends/{backend.get()['metadata']['uid']}", "1 1500\n")
-    for one in [*jobs.values(), backend]:
-        one.patch(finalizers=None)
-        one.delete()
-        one.gone()
-    operator.start()
-    site.backend(namespace, "slurm")
-    application.start_sync()
-    application.shows(prep="Healthy", fails="Degraded", align="Progressing")
-    site.login.write(f"{folder}/go", "")
-    application.shows(prep="Healthy", fails="Degraded", align="Healthy")
+    def sync(namespace, application):
+        namespace.secret("key", {"ssh-privatekey": site.login.private_key})
+        jobs = (manifest("BatchJob", name, {"backend": "slurm", **specs[name]}) for name in specs)
+        application.commit(manifest("BatchBackend", "slurm", backend), *jobs)
+        application.start_sync()
+        assert application.sync_result() == "Succeeded"
+        return {name: Job(namespace, "batchjobs", name) for name in specs}
+
+    def essence(job):
+        status = job.result()
+        return [status.get(name) for name in ("reason", "exitCode", "results", "nativeId", "workDir")]
+
+    with whole_cluster(tmp_path / "old") as old:
+        jobs = sync(*old)
+        before = {name: essence(jobs[name]) for name in ("prep", "fails")}
+        eventually(lambda: "align1" in site.login.read(f"{folder}/ran").split())
+    # As if the old backend's last beat were 25 minutes ago.
+    site.login.sh(f"for beat in {folder}/work/backends/*; do echo 1 1500 >$beat; done")
+    with whole_cluster(tmp_path / "new") as (namespace, application):
+        jobs = sync(namespace, application)
+        jobs["align"].shows(phase="Running")
+        application.shows(slurm="Healthy", prep="Healthy", fails="Degraded", align="Progressing")
+        site.login.write(f"{folder}/go", "")
+        application.shows(slurm="Healthy", prep="Healthy", fails="Degraded", align="Healthy")
+        assert {name: essence(jobs[name]) for name in before} == before
+        assert jobs["align"].status["tasks"]["progress"] == "3/3"
     assert sorted(site.login.read(f"{folder}/ran").split()) == ["align0", "align1", "align2", "fails", "prep"]
-    assert (jobs["prep"].status["results"], jobs["fails"].status["exitCode"]) == ({"r": "42"}, 3)
+    assert (before["prep"][2], before["fails"][1]) == ({"r": "42"}, 3)
 
 
 def test_a_hook_that_fails_stops_the_sync(namespace, site, application):

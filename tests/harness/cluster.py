@@ -39,8 +39,8 @@ class Cluster:
         self.kubectl("wait", "--for=condition=Established", "crd", "--all")
         self.control_plane.await_crds()
 
-    def namespace(self, **labels):
-        name = f"test-{secrets.token_hex(4)}"
+    def namespace(self, name=None, /, **labels):
+        name = name or f"test-{secrets.token_hex(4)}"
         self.core.create_namespace({"metadata": {"name": name, "labels": labels}})
         eventually(lambda: self.core.list_namespaced_service_account(name).items)
         return Namespace(self, name)
