@@ -7,10 +7,13 @@ import signal
 import time
 
 from jobferry.sandbox import commands
+from tests.soak.plans import Planned
 
 ON_CONTROL, ON_SITE = {}, {}
 HARMFUL = ("node dies", "folder full", "folder read only")
 """These excuse many jobs from ending as planned, so they stop once they have been tried enough."""
+CLUSTER_LOST, MOST_LOSSES = "cluster lost", 2
+"""Each loss costs as much as all jobs so far, which are made again."""
 _SUBMIT_TIMEOUT = """\
 if [ -e job.sh ]; then
     rm $here/${{0##*/}}.fault; hit
@@ -73,7 +76,7 @@ def two_operators_without_a_lease(soak):
 
 
 def _restart_api_server(soak):
-    server = soak.cluster.control_plane.daemons["kube-apiserver"]
+    server = soak.kubernetes.cluster.control_plane.daemons["kube-apiserver"]
     server.kill()
     server.start()
 
@@ -89,21 +92,65 @@ def api_server_restarted(soak):
 def watch_expired(soak):
     """A new API server has no history, so it answers 410 to a watch that is behind."""
     before = soak.operator.output().count("has expired")
-    soak.api_relay.refusing = True
-    soak.api_relay.cut()
+    soak.kubernetes.relay.refusing = True
+    soak.kubernetes.relay.cut()
     soak.jobs.create(soak.sites[0])
     _restart_api_server(soak)
-    soak.api_relay.refusing = False
+    soak.kubernetes.relay.refusing = False
     return soon(lambda: soak.operator.output().count("has expired") > before, 30)
 
 
 @fault(ON_CONTROL)
 def reply_to_a_write_lost(soak):
     # The link is encrypted, but only a status makes a request this long.
-    soak.api_relay.fatal = lambda request, _: 0 if 1800 < len(request) < 8000 else None
-    hit = soon(lambda: soak.api_relay.fatal is None)
-    soak.api_relay.fatal = None
+    soak.kubernetes.relay.fatal = lambda request, _: 0 if 1800 < len(request) < 8000 else None
+    hit = soon(lambda: soak.kubernetes.relay.fatal is None)
+    soak.kubernetes.relay.fatal = None
     return hit
+
+
+@fault(ON_CONTROL)
+def cluster_lost(soak):
+    """etcd, the node and the operator go. The same manifests come to a new cluster, hours later."""
+    soak.operator.kill()
+    hit = bool(soak.jobs.live())
+
+    def rebuild():
+        soak.build_cluster()
+        for site in soak.sites:
+            for beat in [*site.work_root.glob("backends/*"), *site.work_root.glob("annex/backends/*")]:
+                began = int(beat.read_text().split()[0]) - 2 * 3600
+                # In place, since the disk may be full.
+                with beat.open("r+") as file:
+                    file.write(str(began))
+        soak.add_backends()
+        soak.start(soak.operator)
+        return soak.kubernetes.namespace
+
+    soak.jobs.move(rebuild)
+    return hit
+
+
+@contextlib.contextmanager
+def refusing_uploads(soak, concerns=lambda name: True):
+    refused = []
+
+    def refuses(name):
+        if concerns(name):
+            refused.append(name)
+            soak.jobs.harm([name], "upload refused")
+        return concerns(name)
+
+    soak.store.refuses = refuses
+    yield refused
+    soak.store.refuses = lambda name: False
+
+
+@fault(ON_CONTROL)
+def store_refuses_uploads(soak):
+    with refusing_uploads(soak) as refused:
+        soak.jobs.create_all(Planned(soak.sites[0].name, role="leaf", deletion_policy="Delete", ttl=0))
+        return soon(lambda: refused)
 
 
 @fault(ON_SITE)
@@ -135,7 +182,7 @@ def sshd_refuses_logins(soak, site):
 def _submit_times_out(soak, site, landing):
     lines = _SUBMIT_TIMEOUT.format(landing=landing, words=site.timeout_words)
     with site.injected([site.target.submit_command], lines) as hit:
-        soak.jobs.create(site)
+        soak.jobs.create_all(Planned(site.name, codes=(soak.random.choice([0, 3]),)))
         return soon(hit)
 
 
@@ -199,10 +246,12 @@ def ids_reused(soak, site):
 
 @contextlib.contextmanager
 def _harming(soak, site, name, spared="no queue"):
-    """Any job that is live at its start, or made during it, may rightly fail."""
-    before, count = soak.jobs.live(site.name), len(soak.jobs.plans)
+    """Any job that is live at its start or its end, or whose command starts in it, may rightly fail."""
+    before, count, size = soak.jobs.live(site.name), len(soak.jobs.plans), soak.jobs.ledger.stat().st_size
     yield
-    plans = {job: soak.jobs.plans[job] for job in [*before, *list(soak.jobs.plans)[count:]]}
+    started = [line.split()[1] for line in soak.jobs.ledger.read_text()[size:].splitlines()]
+    names = [*before, *list(soak.jobs.plans)[count:], *started, *soak.jobs.live(site.name)]
+    plans = {job: soak.jobs.plans[job] for job in names}
     soak.jobs.harm(
         [job for job, plan in plans.items() if plan.site == site.name and plan.queue != spared], name
     )

@@ -17,7 +17,7 @@ ON_SERVICE = {"scheduler down": faults.scheduler_down}
 
 
 class ServiceSite(Site):
-    faults = ON_SERVICE
+    faults, has_folders = ON_SERVICE, False
 
     def __enter__(self):
         self.target = self.enter_context(self._start())

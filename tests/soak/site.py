@@ -33,7 +33,7 @@ exec "$real" "$@"
 
 class Site(contextlib.ExitStack):
     name = timeout_words = empty_listing = listing = history = None
-    queues = [None]
+    queues, has_folders = [None], True
     faults, folder_size = ON_SITE, "size=2g"
 
     def __init__(self, servers):
@@ -47,7 +47,7 @@ class Site(contextlib.ExitStack):
         self.disk = make_directory(self._servers.directory / f"{self.name}-disk")
         commands.output(["mount", "-t", "tmpfs", "-o", self.folder_size, "tmpfs", self.disk])
         self.callback(commands.output, ["umount", "--lazy", self.disk])
-        self.work_root = self.disk / "work"
+        self.work_root, self.scratch = self.disk / "work", make_directory(self.disk / "tmp", 0o1777)
         self.target = self.enter_context(self._start())
         self.relay = self.enter_context(Relay(self.target.login.ssh["port"]))
         # This folder is first on the PATH of sessions and of jobs.
@@ -66,7 +66,7 @@ class Site(contextlib.ExitStack):
         """The names of jobs that the scheduler's own records say it ended, with no user's word."""
         return []
 
-    def backend(self, namespace, **spec):
+    def backend(self, namespace, name=None, **spec):
         login = self.target.login
         known = re.sub(r":\d+ ", f":{self.relay.port} ", login.ssh["knownHosts"])
         namespace.secret(self.name, {"ssh-privatekey": login.private_key})
@@ -74,10 +74,10 @@ class Site(contextlib.ExitStack):
         own = {
             "type": self.name,
             "ssh": ssh,
-            "setup": f"PATH={self.folder}:$PATH",
+            "setup": f"PATH={self.folder}:$PATH\n{self._servers.curl_setup()} TMPDIR={self.scratch}",
             "workRoot": str(self.work_root),
         }
-        return namespace.backend(own | spec, self.name)
+        return namespace.backend(own | spec, name or self.name)
 
     @contextlib.contextmanager
     def injected(self, names, lines):
