@@ -21,6 +21,8 @@ GITOPS = {"labels": {"kustomize.toolkit.fluxcd.io/name": "lab"}}
 ADOPT = "jobferry.dev/adopt"
 # How long a backend that has stopped is still taken to be alive.
 LEASE = 1500
+# An absence counts after one accountingDelay, and a result that is missing after another.
+DELAYS = 360
 
 
 class Cluster:
@@ -372,6 +374,31 @@ def test_an_adopted_job_whose_folder_was_purged_is_found_in_the_queue(old, slurm
         running["nativeId"],
         1,
     )
+
+
+@ONE_OR_MANY
+@pytest.mark.parametrize("sealed", [False, True])
+def test_a_run_that_is_purged_and_forgotten_is_lost_and_not_run_again(old, rebuilt, slurm, more, sealed):
+    job = old.apply({"script": f"{RAN}; gate", **more})
+    job.shows(phase="Running")
+    if not sealed:
+        old.operator.kill()
+    shutil.rmtree(slurm.home / ".jobferry/jobs/lab")
+    slurm.forget_all_jobs()
+    if sealed:
+        job.result(DELAYS)
+    assert rebuilt().apply({"script": f"{RAN}; gate", **more}).outcome(DELAYS) == ("Lost", 255)
+    assert len(slurm.ledger()) == 1
+
+
+@ONE_OR_MANY
+def test_what_the_scheduler_had_turned_away_is_submitted(old, rebuilt, slurm, more):
+    slurm.inject("sbatch", "echo 'sbatch: error: QOSMaxSubmitJobPerUserLimit' >&2; exit 1")
+    old.apply({"script": RAN, **more}).shows(reason="Throttled")
+    old.operator.kill()
+    slurm.inject("sbatch", "")
+    job = rebuilt().apply({"script": RAN, **more})
+    assert (job.outcome(DELAYS), len(slurm.ledger())) == (("Completed", 0), 1)
 
 
 def test_a_run_that_one_new_cluster_has_adopted_is_not_the_next_ones(world, old, rebuilt, slurm):

@@ -70,7 +70,7 @@ def _fault_in(shown, plan, ledger, stamp):
     if reason == "DependencyFailed":
         return None if plan.upstream else WRONG_REASON
     if reason in _NEVER_RAN:
-        ran = all(number in ledger.starts.get(task, []) for task, number in attempts)
+        ran = all(ledger.had_started(task, number, shown.ledger_size) for task, number in attempts)
         return WRONG_REASON if ran or not (plan.harmed_by or shown.stopped) else None
     if not (plan.harmed_by or shown.stopped):
         lowest_failed = next((own for own in codes if own != 0), None)

@@ -50,6 +50,7 @@ class Ledger:
     def __init__(self, text):
         self.starts, self.ends = collections.defaultdict(list), {}
         """The attempts that started by task, and their ends by task and attempt."""
+        self._start_sizes = {}
         self.settings = collections.defaultdict(set)
         """By name and stamp: the values from the ConfigMap that the run's commands got."""
         self.uploads, self._stamps = collections.defaultdict(list), collections.defaultdict(dict)
@@ -63,6 +64,7 @@ class Ledger:
             task, attempt = Task(name, words[0], int(words[1])), int(words[2])
             if kind == "start":
                 self.starts[task].append(attempt)
+                self._start_sizes.setdefault((task, attempt), size)
                 self.settings[name, task.stamp].add(words[3])
                 self._stamps[name, int(task.stamp.partition(".")[0])][task.stamp] = None
             else:
@@ -71,6 +73,9 @@ class Ledger:
     def stamps(self, name, version):
         """Those of the runs of one version, oldest first."""
         return list(self._stamps.get((name, version), ())) or [str(version)]
+
+    def had_started(self, task, attempt, size):
+        return self._start_sizes.get((task, attempt), float("inf")) <= size
 
     def code(self, task, attempt, size=float("inf")):
         """None unless that attempt had ended when the ledger had this size."""

@@ -78,6 +78,7 @@ TOO_SOON = {AT_ONCE: None, TWICE: AT_ONCE, OVERDUE: (0, 1, DELAY - 1)}
         (ended(Reason.PREEMPTED, code(0)), AT_ONCE, ("Preempted", 255, None)),
         (ended(Reason.NODE_LOST, exit_code=0), AT_ONCE, ("NodeLost", 255, None)),
         (ended(Reason.ERROR, code(127, start_error="no bwa")), AT_ONCE, ("StartError", 127, None)),
+        (ended(Reason.CANCELLED, claim=Claim.SEALED, exit_code=1), AT_ONCE, ("Cancelled", 255, None)),
         (ended(None, claim=Claim.SEALED, exit_code=0), AT_ONCE, ("StartError", 255, None)),
         (ended(Reason.ERROR, claim=Claim.SEALED, purged=True, exit_code=1), AT_ONCE, ("Lost", 255, None)),
         (ended(Reason.ERROR, claim=Claim.FREE, exit_code=1), OVERDUE, ("Lost", 255, None)),

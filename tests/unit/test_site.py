@@ -94,7 +94,7 @@ def test_a_removed_job_cannot_be_submitted_again(site, home):
 def test_a_seal_says_that_the_folder_had_gone(site):
     submit(site)
     shutil.rmtree(folder(site).job.path)
-    assert read(site, seal=True) == read(site) == Traces(SEAL, bare=True)
+    assert read(site, seal=True) == read(site) == Traces(SEAL, bare=True, swept=True)
 
 
 def test_a_seal_takes_only_a_free_claim(site):

@@ -50,6 +50,8 @@ class Handle:
     time_limit: float | None = None
     withdrawing: bool = False
     """It may have been sealed, so only its claim shows whether the command has started."""
+    adopted: bool = False
+    """It comes from the journal, so it may have been submitted although no id is known."""
 
     def is_instance(self, uid: str | None) -> bool:
         """True if this UID is the recorded instance's. An array records only the start of each UID."""

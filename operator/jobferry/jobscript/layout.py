@@ -9,6 +9,7 @@ from jobferry.api.token import Token
 
 # A file's name has at most 255 bytes, and a job's up to 253.
 _NAME_LENGTH = 100
+FORMAT_MARKS = [f"format.{number}" for number in range(FORMAT, 0, -1)]
 FOLDER_NAME = r"[a-z0-9][-.a-z0-9]{0,127}"
 
 
@@ -59,7 +60,7 @@ class JobFolder:
     @property
     def format_mark(self) -> str:
         """The empty file that says that this release's format has been used in the folder."""
-        return f"{self.path}/format.{FORMAT}"
+        return f"{self.path}/{FORMAT_MARKS[0]}"
 
     def work_dir(self, run: int) -> str:
         return f"{self.path}/run-{run}"

@@ -12,6 +12,8 @@ SEAL = "jobferry"
 """What the claim holds when the operator took it."""
 BARE = "bare"
 """A further line of a seal: the folder had no job script, so it was never written or has been purged."""
+SWEPT = "swept"
+"""Stands among a folder's files, where the job's folder has no mark of a format."""
 NATIVE_ID = r"[A-Za-z0-9][\w.@\[\]-]{0,127}"
 
 _HINT = re.compile(rf"({ISSUED_TOKEN})\.(start|end)\.({NATIVE_ID})", re.ASCII)
@@ -32,6 +34,8 @@ class Traces:
     record: Record | None = None
     scheduler_output: str = ""
     bare: bool = False
+    swept: bool = False
+    """It is bare since the job's whole folder has been purged, or never had a submission."""
     claim_corrupt: bool = False
     """The claim is there, so nothing can start any more, but it names no holder."""
 
@@ -59,7 +63,9 @@ def parse_folder(heads: str, clock_offset: float) -> Traces:
     record = files.get("exit", "") + files.get("staged-outputs", "")
     traces = parse_traces(claim, said if claim == SEAL else record, clock_offset)
     bare = (claim, note.strip()) == (SEAL, BARE)
-    return replace(traces, bare=bare, claim_corrupt="claim" in files and not traces.holder)
+    return replace(
+        traces, bare=bare, swept=bare and SWEPT in files, claim_corrupt="claim" in files and not traces.holder
+    )
 
 
 def parse_traces(claim: str, rest: str, clock_offset: float) -> Traces:

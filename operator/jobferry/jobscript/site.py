@@ -13,7 +13,7 @@ from jobferry.errors import BackendError, NotReadyReason
 from jobferry.jobscript import journal, orphans, records
 from jobferry.jobscript.job_files import MASKS, shell_path
 from jobferry.jobscript.journal import Entry
-from jobferry.jobscript.layout import AttemptFolder, JobFolder, hints_folder
+from jobferry.jobscript.layout import FORMAT_MARKS, AttemptFolder, JobFolder, hints_folder
 from jobferry.jobscript.orphans import Mark
 from jobferry.jobscript.records import FileHint, Traces
 from jobferry.jobscript.submission import Submission, outcome, preparation, printing
@@ -45,7 +45,12 @@ def _functions(*names: str) -> str:
 
 _OPENING = _functions("login/caution", "login/open")
 _SUBMITTING = _functions("refresh", "login/caution", "login/journal", "on_login", "login/submit")
-_READING = fill(_functions("refresh", "login/caution", "login/traces"), seal=records.SEAL, bare=records.BARE)
+_READING = fill(
+    _functions("refresh", "login/caution", "login/traces"),
+    seal=records.SEAL,
+    bare=records.BARE,
+    swept=records.SWEPT,
+)
 _RECEIPTS = _functions("login/caution", "login/receipts")
 _HINTS = _functions("login/hints")
 _REMOVING = _functions("login/caution", "login/journal", "login/remove")
@@ -200,7 +205,8 @@ class Site:
             return found
         function = "jf_seal" if seal else "jf_read"
         steps: dict[str, str] = {
-            folder.token: f"[ ! -h {quote(folder.job.path)} ] || jf_corrupt\n{function} {quote(folder.path)}"
+            folder.token: join(["jf_check_job", folder.job.path, *FORMAT_MARKS])
+            + f"\n{function} {quote(folder.path)}"
             for folder in folders
         }
         steps["clock"] = f"cd {quote(f'{self.root}/jobs')} && date +%s"

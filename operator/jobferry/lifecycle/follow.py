@@ -207,14 +207,15 @@ def _submit(status: JobStatus, attempt: Attempt, backend: BackendView, evidence:
     submit_error = evidence.submit_error
     if isinstance(submit_error, Refused) or isinstance(backend.obstacle, Refused):
         return Step(status, Action.WITHDRAW)
+    # It may have run, and been purged and forgotten since. The seal tells, and a new attempt follows if not.
+    if attempt.adopted and not submit_error:
+        absent = evidence.absent_for(backend.accounting_delay)
+        return Step(waiting(status, backend.obstacle or _LOOKING), Action.WITHDRAW if absent else None)
     if not isinstance(submit_error, Ambiguous):
         if backend.obstacle:
             return Step(waiting(status, backend.obstacle))
         if isinstance(submit_error, Found):
             return Step(status)
-        # Its receipt may have been purged, so only the scheduler can tell that it was never submitted.
-        if attempt.adopted and not (submit_error or evidence.absent_for(backend.accounting_delay)):
-            return Step(waiting(status, _LOOKING))
         return Step(waiting(status, submit_error) if submit_error else status, Action.SUBMIT)
 
     message = (

@@ -31,7 +31,7 @@ from jobferry.backends.scheduler.driver import Driver, ListedJob, Listing, Repli
 from jobferry.backends.scheduler.files import SharedFolderFiles
 from jobferry.backends.scheduler.journal import SharedFolderJournal
 from jobferry.backends.scheduler.submitting import Submitter, folder_of
-from jobferry.backends.scheduler.tracing import is_plain, trace
+from jobferry.backends.scheduler.tracing import is_plain, is_purged, trace
 from jobferry.errors import BackendError
 from jobferry.jobscript.layout import JobFolder
 from jobferry.jobscript.records import SEAL, Traces
@@ -212,7 +212,7 @@ class BatchSystem(Backend):
             for token in () if error else group:
                 self._live_ids.pop(token, None)
         # A seal in a purged folder does not show that the command never started. The next poll says so.
-        return sealed - {handle.token for handle in handles if traces[handle.token].bare and handle.native_id}
+        return sealed - {handle.token for handle in handles if is_purged(handle, traces[handle.token])}
 
     async def confirm_ends(self, handles: Sequence[Handle]) -> dict[str, Observation]:
         traces = await self._site.read([folder_of(handle) for handle in handles])

@@ -19,6 +19,11 @@ def is_plain(handle: Handle, entries: Sequence[ListedJob]) -> bool:
     )
 
 
+def is_purged(handle: Handle, traces: Traces) -> bool:
+    """True if the attempt was sealed only after its files had gone, so that it may have run."""
+    return traces.bare and bool(handle.native_id or (handle.adopted and traces.swept))
+
+
 def trace(
     handle: Handle, entries: Sequence[ListedJob], traces: Traces, *, has_history: bool, gap: str = ""
 ) -> Observation:
@@ -39,6 +44,6 @@ def trace(
     )
     if traces.holder == SEAL:
         detail = "; ".join(filter(None, [seen.detail, traces.scheduler_output]))
-        purged = traces.bare and bool(seen.native_id or handle.native_id)
+        purged = is_purged(handle, traces) or (traces.bare and bool(seen.native_id))
         return replace(seen, claim=Claim.SEALED, detail=detail, purged=purged)
     return replace(seen, claim=Claim.HELD, record=traces.record) if holder or traces.claim_corrupt else seen

@@ -3,6 +3,16 @@
 # jf_corrupt: ends the step with a claim that names no holder.
 jf_corrupt() { echo '==> claim <=='; exit; }
 
+# jf_check_job FOLDER MARK...: ends the step if a job's folder is a link. It says so if that has none of the
+# marks, one of which is the first file that a submission makes there.
+jf_check_job() {
+    [ ! -h "$1" ] || jf_corrupt
+    jf_job=$1
+    shift
+    for jf_mark; do [ ! -e "$jf_job/$jf_mark" ] || return 0; done
+    printf '==> %s <==\n\n' @SWEPT@
+}
+
 # jf_read FOLDER: prints the claim, and the exit record or else the scheduler's output, as `head` does.
 jf_read() {
     jf_refresh "${1%/*}" "$1"
