@@ -215,6 +215,27 @@ def test_an_expired_job_stays_done_until_it_is_deleted(old, rebuilt, slurm, poli
     )
 
 
+@pytest.mark.parametrize("mended", [False, True])
+def test_a_job_keeps_its_records_until_the_journal_has_taken_its_final_status(
+    world, old, rebuilt, slurm, mended
+):
+    spec = {"script": RAN, "ttlSecondsAfterFinished": 10, "deletionPolicy": "Delete"}
+    job = old.apply(spec, **GITOPS)
+    job.result()
+    (entry,) = entries(slurm)
+    entry.parent.rename(aside := slurm.home / "aside")
+    entry.parent.touch()
+    world.sleep(100)
+    assert ("FolderLeft" in [event.reason for event in job.events()], len(folders(slurm))) == (True, 1)
+    if not mended:
+        old.operator.kill()
+    entry.parent.unlink()
+    aside.rename(entry.parent)
+    world.sleep(35)
+    assert len(folders(slurm)) == (not mended)
+    assert (rebuilt().apply(spec, **GITOPS).outcome(), slurm.ledger()) == (("Completed", 0), ["ran"])
+
+
 @ONE_OR_MANY
 def test_a_job_is_held_until_the_other_cluster_is_known_to_be_lost(world, old, rebuilt, slurm, more):
     old.apply({"script": RAN, **more}).result()

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.controller.test_adoption import ONE_OR_MANY, orphan
+from tests.controller.test_adoption import ONE_OR_MANY, entries, orphan
 
 VALUE = "correct-horse-battery"
 KEY = {"name": "db", "key": "password"}
@@ -120,3 +120,14 @@ def test_a_backend_that_is_deleted_takes_the_secrets_of_its_finished_jobs_along(
     backend.delete()
     backend.gone()
     assert (leaks(slurm), len(list(slurm.home.rglob("result")))) == ([], 1)
+
+
+def test_a_job_that_can_get_no_tombstone_still_loses_its_secrets_and_its_entry(run, slurm):
+    slurm.open_gate()
+    job = run("job", **SPEC)
+    job.result()
+    (spent := slurm.home / ".jobferry/spent").rmdir()
+    spent.touch()
+    job.delete()
+    job.gone()
+    assert (leaks(slurm), entries(slurm)) == ([], [])

@@ -100,6 +100,8 @@ def _why_withdrawn(job: BatchJob, backend: BackendView, status: JobStatus) -> Re
         return backend.obstacle
     if status.attempt and status.attempt.withdrawing:
         return Retryable(Reason.SUBMITTING, f"{edits.what_changed(status)}, and the job had not started")
+    if status.attempt and status.attempt.adopted:
+        return Retryable(Reason.SUBMITTING, "The attempt that it has adopted never started")
     return Retryable(
         Reason.SUBMITTING, f"The {backend.noun} was removed before the operator had let it start"
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from jobferry import clock
 from jobferry.api import names
 from jobferry.api.attempt import Placement
 from jobferry.api.job import BatchJob, Defaults
@@ -121,35 +122,40 @@ class JobFinalizer:
     def _release_folders(self, job: BatchJob, state: JobState) -> bool:
         """Ask for each of the job's folders to be kept or removed. True once that is done for all."""
         cleanup = state.cleanup = state.cleanup or Cleanup()
+        if not self._close_entry(job, cleanup):
+            return False
         for place in job.status.folders:
             if place.where not in cleanup.done and self._release_folder(job, place, cleanup):
                 cleanup.done.add(place.where)
                 cleanup.pending.pop(place.where, None)
-        closed = self._close_entry(job, cleanup)
-        return closed and all(place.where in cleanup.done for place in job.status.folders)
+        return all(place.where in cleanup.done for place in job.status.folders)
 
     def _close_entry(self, job: BatchJob, cleanup: Cleanup) -> bool:
         """Have an expired job's final status put in the journal, or taken out once the job is deleted.
 
-        Its records are gone, so only that status keeps a new cluster from running it again. True when done.
+        Once its records have gone, only that status keeps a new cluster from running it again. So they stay
+        until it is written, which a full disk can put off. True when done.
         """
-        place = job.status.final_entry
+        place, deleted = job.status.final_entry, bool(job.metadata.deletion_timestamp)
         running = place and self._backends.at(place, job.metadata.namespace)
         if not (place and place.folder and running and running.worker.backend.journal):
             return True
-        name = f"entry {bool(job.metadata.deletion_timestamp)}"
+        name = f"entry {deleted}"
         worker, errand = cleanup.pending.get(name, (None, None))
         if errand and errand.done:
             if errand.why_not and cleanup.is_news(name):
                 self._warn(
                     job, "FolderLeft", f"Its entry in the site's journal is out of date: {errand.why_not}"
                 )
-            return True
-        if worker is not running.worker:
-            cleanup.pending[name] = (
-                running.worker,
-                running.worker.run_errand(Errand(Chore.NOTE, job, place.folder)),
-            )
+            if deleted or not errand.why_not:
+                return True
+            del cleanup.pending[name]
+            cleanup.write_again_at = clock.monotonic() + running.worker.interval
+        if not deleted and (pause := cleanup.write_again_at - clock.monotonic()) > 0:
+            self._retry_later((job.metadata.namespace, job.metadata.name), pause)
+        elif worker is not running.worker:
+            errand = running.worker.run_errand(Errand(Chore.NOTE, job, place.folder))
+            cleanup.pending[name] = running.worker, errand
         self._say_if_not_ready(job, cleanup, running)
         return False
 

@@ -35,6 +35,8 @@ class Cleanup:
     pending: dict[str, tuple[BackendWorker, Errand]] = field(default_factory=dict)
     done: set[str] = field(default_factory=set)
     announced: set[str] = field(default_factory=set)
+    write_again_at: float = 0
+    """When to try again to put an expired job's status in the journal, on the steady clock."""
 
     def is_news(self, cause: str) -> bool:
         """True the first time that it is asked about a cause, so that each gets one Event."""

@@ -1,20 +1,24 @@
 # Removes jobs' folders, or all but their results. It needs journal.sh, and jf_journal to name the job's entry.
 
-# jf_bury ROOT TOMBSTONE: leaves a job's tombstone, after which none of its attempts can start or be adopted.
+# jf_bury ROOT TOMBSTONE FOLDER: leaves a job's tombstone, after which none of its attempts can start or be
+# adopted. Where a full disk takes none, it still removes the entry and the Secrets before it ends the step.
 jf_bury() {
     umask go-w
-    mkdir -p "$1/spent" "$1/trash" && true >"$2" && jf_strike "$jf_journal" "${2##*/}" || exit
+    mkdir -p "$1/spent" "$1/trash" && true >"$2"
+    jf_buried=$?
+    jf_strike "$jf_journal" "${2##*/}" || exit
+    [ $jf_buried = 0 ] || { jf_scrub "$3"; exit 1; }
 }
 
 # jf_discard ROOT TOMBSTONE FOLDER: moves a job's folder to the trash.
 jf_discard() {
-    jf_bury "$1" "$2"
+    jf_bury "$1" "$2" "$3"
     [ ! -e "$3" ] || mv "$3" "$1/trash/${3##*/}.$$"
 }
 
 # jf_keep ROOT TOMBSTONE FOLDER NOTE: removes all but a job's working folders and logs, and leaves the note.
 jf_keep() {
-    jf_bury "$1" "$2"
+    jf_bury "$1" "$2" "$3"
     [ -d "$3" ] && [ ! -h "$3" ] || return 0
     cd "$3" || exit
     jf_remove_copies
