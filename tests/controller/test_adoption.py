@@ -412,6 +412,16 @@ def test_a_run_that_is_purged_and_forgotten_is_lost_and_not_run_again(old, rebui
     assert len(slurm.ledger()) == 1
 
 
+def test_a_purged_array_that_has_room_for_more_tasks_repeats_none(world, old, rebuilt, slurm):
+    old.apply(IN_TURN).until(lambda status: status.get("tasks", {}).get("running") == 2)
+    old.operator.kill()
+    slurm.open_gate()
+    slurm.forget_all_jobs()
+    shutil.rmtree(slurm.home / ".jobferry/jobs/lab")
+    job = rebuilt().apply(IN_TURN | {"array": {"count": 5}})
+    assert (job.outcome(DELAYS), sorted(slurm.ledger())) == (("Lost", 255), FIVE)
+
+
 @ONE_OR_MANY
 def test_what_the_scheduler_had_turned_away_is_submitted(old, rebuilt, slurm, more):
     slurm.inject("sbatch", "echo 'sbatch: error: QOSMaxSubmitJobPerUserLimit' >&2; exit 1")

@@ -131,3 +131,60 @@ def test_a_job_that_can_get_no_tombstone_still_loses_its_secrets_and_its_entry(r
     job.delete()
     job.gone()
     assert (leaks(slurm), entries(slurm)) == ([], [])
+
+
+def test_a_finished_orphan_keeps_its_result_when_its_secret_is_made_anew(namespace, run, slurm):
+    spec = SPEC | {"outputs": [{"path": "result", "result": "r"}]}
+    slurm.open_gate()
+    job = run("job", **spec)
+    job.result()
+    orphan(job)
+    namespace.secret("db", {"password": VALUE})
+    assert run("job", **spec).result()["results"] == {"r": "42"}
+
+
+@pytest.mark.parametrize("goes", ["the job", "its backend"])
+def test_a_secret_stays_while_a_job_reads_it(world, namespace, backend, run, slurm, goes):
+    slurm.backend(namespace, "twin")
+    up = run("up", **SPEC | {"script": "true"})
+    down = run(script="gate; test -s in/key", inputs=[{"path": "in", "fromJob": "up"}], backend="twin")
+    down.shows(phase="Running")
+    orphan(up) if goes == "the job" else backend.delete()
+    world.sleep(2 * IDLE)
+    slurm.open_gate()
+    assert down.outcome() == ("Completed", 0)
+    world.sleep(IDLE + 5)
+    assert (leaks(slurm), backend.get() is None) == ([], goes == "its backend")
+
+
+@pytest.mark.parametrize("goes", ["the job", "its first backend"])
+def test_a_job_that_has_moved_within_a_shared_work_root_keeps_its_files(world, namespace, slurm, goes):
+    spare, root = world.slurm("spare"), {"workRoot": str(slurm.home / "shared")}
+    first, _ = slurm.backend(namespace, **root), spare.backend(namespace, "spare", **root)
+    namespace.backend({"type": "pool", "pool": {"members": ["site", "spare"], "overflowAfter": "1m"}}, "pool")
+    slurm.full = spare.full = True
+    job = namespace.job({"backend": "pool", **SPEC})
+    job.until(lambda status: (status.get("backend"), status["phase"]) == ("spare", "Queued"))
+    orphan(job) if goes == "the job" else first.delete()
+    world.sleep(30)
+    spare.open_gate()
+    spare.full = False
+    world.sleep(30)
+    assert spare.ledger() == ["whole"]
+
+
+@pytest.mark.parametrize("state", ["ended", "running", "away"])
+def test_a_deleted_backend_cleans_up_after_its_orphans_or_says_that_it_cannot(
+    world, backend, run, slurm, state
+):
+    job = run(**SPEC)
+    job.shows(phase="Running")
+    orphan(job)
+    if state != "running":
+        slurm.open_gate()
+    slurm.reachable = state != "away"
+    backend.delete()
+    backend.gone()
+    world.sleep(1)
+    warned = "SecretsLeft" in [event.reason for event in backend.events()]
+    assert (bool(leaks(slurm)), warned) == (state != "ended", state != "ended")

@@ -198,3 +198,96 @@ def test_a_job_of_format_1_goes_on_with_its_entry(world, slurm, then):
     job.result()
     adopted = "Adopted" in [event.reason for event in job.events()]
     assert (len(slurm.ledger()), adopted) == ((1, True) if then == "its status is lost" else (2, False))
+
+
+@pytest.mark.parametrize("wait", [{"suspend": True}, {"dependsOn": [{"name": "first"}]}])
+def test_a_job_that_waits_adopts_nothing_while_a_member_cannot_be_asked(
+    world, slurm, spare, overflowed, wait
+):
+    overflowed(POOLED)
+    spare.reachable = False
+    job = Pooled(world, slurm, spare).apply(POOLED | wait, **GITOPS)
+    world.sleep(30)
+    job.patch({"suspend": None, "dependsOn": None})
+    job.shows(reason="Held")
+    spare.reachable = True
+    assert (job.outcome(), slurm.ledger(), spare.ledger()) == (("Completed", 0), [], ["ran"])
+
+
+def test_a_run_that_another_cluster_began_since_the_last_inspection_is_found(world, slurm, spare):
+    old = Pooled(world, slurm, spare, ("spare", "site"))
+    world.sleep(1)
+    new = Pooled(world, slurm, spare)
+    world.sleep(5)
+    old.apply(POOLED).result()
+    old.operator.kill()
+    world.sleep(100)
+    job = new.apply(POOLED)
+    world.sleep(LEASE + LOOK_AGAIN)
+    assert (job.outcome(), slurm.ledger(), spare.ledger()) == (("Completed", 0), [], ["ran"])
+
+
+def test_a_reader_adopts_no_result_while_its_edited_source_waits(world, slurm):
+    down = {"script": "cat in/v >>~/ledger", "inputs": [{"path": "in", "fromJob": "up"}]}
+    old = Cluster(world, slurm)
+    old.apply({"script": "echo 1 >v"}, "up")
+    old.apply(down, "down").result()
+    old.operator.kill()
+    world.sleep(LEASE)
+    new = Cluster(world, slurm)
+    up, job = new.apply({"script": "echo 2 >v", "suspend": True}, "up"), new.apply(down, "down")
+    world.sleep(60)
+    assert job.status["reason"] == "WaitingForDependency"
+    up.patch({"suspend": False})
+    assert (job.outcome(), slurm.ledger()) == (("Completed", 0), ["1", "2"])
+
+
+@ONE_OR_MANY
+def test_a_source_that_comes_back_cancelled_repeats_no_reader_and_keeps_its_times(world, slurm, more):
+    cluster = Cluster(world, slurm)
+    up = cluster.apply({"script": "true", **more}, "up")
+    down = cluster.apply({"script": RAN, "inputs": [{"path": "in", "fromJob": "up"}]}, "down")
+    before = down.result()
+    orphan(up)
+    world.sleep(60)
+    up = cluster.apply({"script": "true", "cancel": True, **more}, "up")
+    world.sleep(60)
+    assert (up.outcome(), down.status, slurm.ledger()) == (("Completed", 0), before, ["ran"])
+    assert up.status["startTime"] <= up.status["finishTime"] <= before["submitTime"]
+
+
+def test_cancelled_jobs_expire_only_after_their_search_and_share_its_sessions(world, slurm, monkeypatch):
+    old, spec = Cluster(world, slurm), {"script": "gate", "ttlSecondsAfterFinished": 0}
+    running = [old.apply(spec, name, **GITOPS).shows(phase="Running") for name in "abc"]
+    old.apply({"script": "true"}, "other-work").result()
+    old.operator.kill()
+    new, jobs = Cluster(world, slurm), []
+    for name in ("a", "b", "c", "other-work"):
+        jobs.append(new.apply(spec | {"cancel": True}, name, **GITOPS))
+        world.sleep(7)
+    assert ["expired" in job.status for job in jobs] == [False, False, False, True]
+    assert "AdoptionWaits" in [event.reason for event in jobs[0].events()]
+    looks, sh = [], slurm.sh
+    monkeypatch.setattr(
+        slurm, "sh", lambda *words: looks.append(b"jf_must_exist=1\n" in words[1]) or sh(*words)
+    )
+    world.sleep(2 * LOOK_AGAIN)
+    assert sum(looks) == 2
+    world.sleep(LEASE)
+    assert [slurm.is_live(status) for status in running] == [False] * 3
+
+
+def test_a_job_that_has_expired_on_two_members_runs_once_it_is_deleted_and_made_again(world, slurm, spare):
+    cluster, spec = Pooled(world, slurm, spare), POOLED | {"ttlSecondsAfterFinished": 0}
+    job = cluster.apply(spec, **GITOPS)
+    job.until(lambda status: status.get("expired") and "leftovers" not in status)
+    slurm.reachable = False
+    world.sleep(INSPECTION_INTERVAL)
+    job.patch({"runId": "2"})
+    job.result()
+    slurm.reachable = True
+    job.until(lambda status: status.get("expiries") == 2 and "leftovers" not in status)
+    assert (len(entries(slurm)), len(entries(spare))) == (0, 1)
+    job.delete()
+    job.gone()
+    assert (cluster.apply(POOLED).outcome(), len(slurm.ledger() + spare.ledger())) == (("Completed", 0), 3)

@@ -6,8 +6,8 @@ from jobferry.api.status import Reason
 from jobferry.cli.main import main
 from jobferry.controller.job import finalizer, search
 from jobferry.controller.job.dependents import Dependents
-from jobferry.controller.job.readers import Readers
 from jobferry.controller.job.references import References
+from jobferry.controller.readers import Readers
 from jobferry.jobscript import job_files, records, transfers
 from jobferry.lifecycle import adoption, follow
 from jobferry.lifecycle.outcome import Outcome

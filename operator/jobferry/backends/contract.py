@@ -6,7 +6,7 @@ does not answer.
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -113,6 +113,8 @@ class BackendContext:
     read_secret: Callable[[str], Awaitable[Mapping[str, bytes] | None]]
     """Reads from the namespace where the backend's credentials are."""
     meter: Meter
+    is_read: Callable[[str, str], bool] = lambda namespace, folder_id: False
+    """Tells whether a job that may be running reads the folders of the job with this id."""
     allow_local: bool = False
     suffix: str = ""
     """For names that operators of different namespaces must not share."""
@@ -155,6 +157,11 @@ class JobFiles(ABC):
 class Journal(ABC):
     """Reads and writes a site's record of what has run there, which outlives the cluster."""
 
+    users: Collection[str] = ()
+    """The ids of the backends, of any cluster, that have used it in the last hour."""
+    orphans: Collection[str] = ()
+    """The folders whose Secrets are still to be removed."""
+
     @abstractmethod
     def may_know(self, job: BatchJob) -> bool | None:
         """False if it has no entry of this job's name, and None before it was first seen. It asks no site."""
@@ -165,14 +172,18 @@ class Journal(ABC):
 
     @abstractmethod
     async def note(self, jobs: Mapping[str, BatchJob]) -> dict[str, str]:
-        """Put jobs' statuses into their entries outside a submission, and say what failed.
+        """Put jobs' statuses into their entries outside a submission. This and the next say what failed.
 
-        Both `jobs` and the answer are by folder. A job that is deleted loses its entry.
+        Both their argument and their answer are by folder.
         """
 
     @abstractmethod
-    async def orphan(self, attempts: Mapping[str, Sequence[Handle]]) -> dict[str, str]:
-        """Have the Secrets in each folder removed once these attempts of it have ended. Says what failed."""
+    async def strike(self, jobs: Mapping[str, BatchJob]) -> dict[str, str]:
+        """Remove the entry of each job that is deleted, and of any other if it is out of date."""
+
+    @abstractmethod
+    async def orphan(self, jobs: Mapping[str, tuple[BatchJob, Sequence[Handle]]]) -> dict[str, str]:
+        """Have the Secrets in each folder removed once these attempts have ended, and no job reads it."""
 
 
 class Backend(ABC):

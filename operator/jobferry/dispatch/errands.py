@@ -15,10 +15,12 @@ class Chore(Enum):
 
     LOOK = auto()
     """Read the journal's entries for the job's name."""
+    NOTE = auto()
+    """Put the job's status into its entry in the journal."""
+    STRIKE = auto()
+    """Remove that entry, if the job is deleted or has been submitted elsewhere since."""
     ORPHAN = auto()
     """Have the folder's Secrets removed once its attempts have ended."""
-    NOTE = auto()
-    """Bring the job's entry in the journal in line with its status."""
     KEEP = auto()
     """Remove all but the working folders and logs."""
     REMOVE = auto()
@@ -91,8 +93,10 @@ class Errands:
         assert journal
         if chore is Chore.NOTE:
             return await journal.note({one.folder: one.job for one in batch})
+        if chore is Chore.STRIKE:
+            return await journal.strike({one.folder: one.job for one in batch})
         if chore is Chore.ORPHAN:
-            return await journal.orphan({one.folder: one.attempts for one in batch})
+            return await journal.orphan({one.folder: (one.job, one.attempts) for one in batch})
         for errand, found in zip(batch, await journal.look([one.job for one in batch]), strict=True):
             errand.found = found
         return {}

@@ -8,16 +8,18 @@ import asyncio
 import contextlib
 import logging
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
 from typing import Literal
 
 from jobferry import clock, logs
 from jobferry.api import units
+from jobferry.api.attempt import Placement
 from jobferry.api.backend import Capacity
+from jobferry.api.job import BatchJob
 from jobferry.api.token import Token
 from jobferry.backends.contract import INSPECTION_INTERVAL, Backend, Failures, Handle, Launch
 from jobferry.dispatch.attempt import TrackedAttempt
-from jobferry.dispatch.errands import Errand, Errands
+from jobferry.dispatch.errands import Chore, Errand, Errands
 from jobferry.dispatch.health import BackendHealth
 from jobferry.dispatch.poll_schedule import PollSchedule
 from jobferry.dispatch.submit_queue import SubmitQueue
@@ -124,6 +126,21 @@ class BackendWorker:
         self._errands.add(errand)
         self._wake("requests")
         return errand
+
+    def give_up_folder(self, job: BatchJob, place: Placement, attempts: Sequence[Handle] = ()) -> Errand:
+        """Have the Secrets in a job's folder removed once these attempts have ended, and return that errand.
+
+        A result can be checked only against those Secrets, so the journal gets any final status first.
+        """
+        assert place.folder
+        if job.status.finished and not job.status.expired and place == job.status.latest_placement:
+            self.run_errand(Errand(Chore.NOTE, job, place.folder))
+        return self.run_errand(Errand(Chore.ORPHAN, job, place.folder, attempts=attempts))
+
+    def poll_soon(self) -> None:
+        """Have even an idle backend polled within its interval."""
+        self._next_capacity = 0
+        self._wake("polls")
 
     def call_off(self, errand: Errand) -> None:
         """Take back an errand, unless it has already been sent."""

@@ -88,13 +88,16 @@ jf_is_absent() {
 }
 jf_put() {
     [ "$jf_contested" ] && [ "$jf_kind" != http ] || { "jf_${jf_kind}_put" "$jf_to" "$1"; return; }
-    # Of two tasks that both find none there, the store takes one.
+    # Of two tasks that both find the URL free, the store takes one. A store that cannot gets a plain put.
     jf_is_free "$1" || return
-    [ "$jf_http" != 404 ] || jf_if_absent='If-None-Match: *'
+    case $jf_kind.$jf_http in
+    *.404) jf_condition='If-None-Match: *' ;;
+    s3.200) jf_condition="If-Match: $(jf_header etag)" ;;
+    esac
     "jf_${jf_kind}_put" "$jf_to" "$1"
-    jf_put_status=$? jf_if_absent=''
+    jf_put_status=$? jf_condition=''
     case $jf_put_status.$jf_http in
-    1.409 | 1.412 | 1.501) jf_is_free "$1" && "jf_${jf_kind}_put" "$jf_to" "$1"; jf_put_status=$? ;;
+    1.400 | 1.409 | 1.412 | 1.501) jf_is_free "$1" && "jf_${jf_kind}_put" "$jf_to" "$1"; jf_put_status=$? ;;
     esac
     [ $jf_put_status = 0 ] && jf_is_free "$1"
 }

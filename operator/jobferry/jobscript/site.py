@@ -68,6 +68,8 @@ class Survey:
     names: Collection[str] | None
     """Those in the journal, as `journal_name` gives them. None if they are too many to list."""
     orphans: Sequence[Mark]
+    users: Sequence[str]
+    """The ids of the backends that have left a beat in the last hour."""
 
 
 class Site:
@@ -93,9 +95,9 @@ class Site:
         root = shell_path(self._work_root)
         steps = {
             "open": f"jf_open {root} {quote(self.backend_uid)} {int(alive_for)}",
-            **{name: f"jf_{name} {root} | head -c {_SURVEY_BYTES}" for name in ("names", "orphans")},
+            **{name: f"jf_{name} {root} | head -c {_SURVEY_BYTES}" for name in ("names", "orphans", "users")},
         }
-        reply, names, marks = (await self._shell.run(steps, prelude=_OPENING)).values()
+        reply, names, marks, users = (await self._shell.run(steps, prelude=_OPENING)).values()
         message = f"workRoot {self._work_root} must take files and hard links: {reply.words}"
         problem = BackendError(
             NotReadyReason.WORK_ROOT_UNUSABLE, re.sub(r"(check|link)\.\d+", "a file", message)
@@ -108,6 +110,7 @@ class Site:
             problem if reply.status else None,
             frozenset(listed) if last == "end" else None,
             orphans.parse(marks.out, self.root),
+            [path.removeprefix("./") for path in users.out.split()],
         )
 
     async def submit(
@@ -167,9 +170,12 @@ class Site:
             ]
         return found
 
-    async def orphan(self, marks: Collection[Mark], *, ended: Collection[str]) -> dict[str, str]:
-        """Leave these marks, remove the Secrets from the folders in `ended`, and say by path what failed."""
-        steps = {path: join(["jf_scrub", path]) for path in ended}
+    async def orphan(self, marks: Collection[Mark], ended: Mapping[str, Sequence[Token]]) -> dict[str, str]:
+        """Leave these marks, remove the Secrets from the folders in `ended`, and say by path what failed.
+
+        Each of those comes with the job's live tokens elsewhere, since two sites can share a folder.
+        """
+        steps = {path: join(["jf_scrub", path, *live]) for path, live in ended.items()}
         steps |= {one.folder: join(["jf_mark", JobFolder(one.folder).orphan_mark, one.line]) for one in marks}
         return await self._clean_up(steps)
 
@@ -179,9 +185,21 @@ class Site:
             {path: join(["jf_end_orphan", JobFolder(path).orphan_mark, path]) for path in paths}
         )
 
-    async def close_entries(self, finals: Sequence[Entry], deleted: Sequence[JobFolder]) -> dict[str, str]:
-        """Write the entries of jobs outside a submission, and remove deleted ones'. Says what failed."""
-        steps = {one.path: join(["jf_strike", one.journal]) for one in deleted}
+    async def strike_entries(self, serials: Mapping[JobFolder, int | None]) -> dict[str, str]:
+        """Remove jobs' entries, or with a serial only older ones, and say by path what failed."""
+        steps = {
+            one.path: join(
+                ["jf_strike", one.journal]
+                if serial is None
+                else ["jf_strike_older", one.journal, str(serial)]
+            )
+            for one, serial in serials.items()
+        }
+        return await self._clean_up(steps)
+
+    async def write_entries(self, finals: Sequence[Entry]) -> dict[str, str]:
+        """Write the entries of jobs outside a submission, and say by path what failed."""
+        steps = {}
         for one in finals:
             steps[one.folder.path] = (
                 f"{_unmarking(one.folder)}\n{one.assignments()}\n"

@@ -53,8 +53,8 @@ jf_send() {
 
 # Each store has STORE_get URL, STORE_head URL and STORE_put URL FILE. For folders, STORE_list URL prints
 # encoded names, and fails if it cannot print them all. On S3 and Swift, a put stores $jf_tag with the file,
-# and sends $jf_if_absent as a header, where those are set.
-jf_tag='' jf_if_absent=''
+# and sends $jf_condition as a header, where those are set.
+jf_tag='' jf_condition=''
 # jf_read_tag: sets jf_owner to the tag in the answer to a HEAD. A tag is NAME:ID-RUN.INDEX.
 jf_read_tag() { jf_owner=$(jf_header x-amz-meta-jobferry-task)$(jf_header x-object-meta-jobferry-task); }
 
@@ -155,7 +155,7 @@ jf_s3_head() { jf_s3 "${1#s3://}" '' HEAD -I; }
 jf_s3_put() {
     set -- "${1#s3://}" "$2"
     jf_plan_parts "$2"
-    [ $jf_parts -gt 1 ] || { jf_s3 "$1" '' PUT -T "$2" ${jf_if_absent:+-H "$jf_if_absent"}; return; }
+    [ $jf_parts -gt 1 ] || { jf_s3 "$1" '' PUT -T "$2" ${jf_condition:+-H "$jf_condition"}; return; }
     jf_s3 "$1" uploads= POST -H 'Content-Length: 0' || return
     jf_upload=uploadId=$(jf_encode "$(jf_elements UploadId)") jf_part=1 jf_tags=''
     while [ $jf_part -le $jf_parts ] && jf_send_part jf_s3 "$1" "partNumber=$jf_part&$jf_upload" PUT; do
@@ -163,7 +163,7 @@ jf_s3_put() {
         jf_part=$((jf_part + 1))
     done
     printf '<CompleteMultipartUpload>%s</CompleteMultipartUpload>' "$jf_tags" >"$jf_tmp/parts"
-    if [ $jf_part -gt $jf_parts ] && jf_s3 "$1" "$jf_upload" POST -T "$jf_tmp/parts" ${jf_if_absent:+-H "$jf_if_absent"}; then
+    if [ $jf_part -gt $jf_parts ] && jf_s3 "$1" "$jf_upload" POST -T "$jf_tmp/parts" ${jf_condition:+-H "$jf_condition"}; then
         # S3 can answer 200 and then report an error.
         jf_why=$(jf_elements Code)
         [ "$jf_why" ] || return 0
@@ -240,7 +240,7 @@ jf_swift_put() {
     jf_swift_finish "$1" multipart-manifest=put "$jf_tmp/parts"
 }
 jf_swift_finish() {
-    jf_swift "$1" "$2" PUT -T "$3" ${jf_tag:+-H "X-Object-Meta-Jobferry-Task: $jf_tag"} ${jf_if_absent:+-H "$jf_if_absent"}
+    jf_swift "$1" "$2" PUT -T "$3" ${jf_tag:+-H "X-Object-Meta-Jobferry-Task: $jf_tag"} ${jf_condition:+-H "$jf_condition"}
 }
 # A plain listing cannot show a line break in a name, nor that an object only marks a folder.
 jf_swift_names() {

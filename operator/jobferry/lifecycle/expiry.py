@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 
 from jobferry.api import names
+from jobferry.api.attempt import Placement
 from jobferry.api.job import BatchJob
 from jobferry.lifecycle.decision import Action, Decision
 
@@ -39,9 +40,17 @@ def expire(job: BatchJob, now: datetime, *, needed: bool) -> Decision:
     if not status.expired and names.ORPHAN_ANNOTATION not in job.metadata.annotations:
         # Saved first, so that no later run can be given a folder that is about to go.
         place = status.latest_placement
+        folders = status.folders
         if status.lineage and place and place.folder:
+            # The final entry of an earlier run goes with that run's folder.
+            if (earlier := status.lineage.expired_at) and _journal_of(earlier) != _journal_of(place):
+                folders = [earlier, *folders]
             status = status.but(lineage=status.lineage.but(expired_at=place))
         return Decision(
-            status.but(expired=True, expiries=(status.expiries or 0) + 1, leftovers=status.folders or None)
+            status.but(expired=True, expiries=(status.expiries or 0) + 1, leftovers=folders or None)
         )
     return Decision(status, Action.EXPIRE if status.expired else None)
+
+
+def _journal_of(place: Placement) -> str:
+    return place.where.rpartition("/")[0]

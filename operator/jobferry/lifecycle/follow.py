@@ -23,7 +23,7 @@ from jobferry.lifecycle.outcome import Outcome, conclude
 from jobferry.lifecycle.transitions import followed_again, identified, observed, waiting
 
 MAX_UNEXPLAINED_ERRORS = 3
-_LOOKING = Retryable(Reason.SUBMITTING, "It has adopted an earlier run, and looks for that on the site")
+LOOKING = Retryable(Reason.SUBMITTING, "It has adopted an earlier run, and looks for that on the site")
 _LONGEST_WAIT = 100 * 365 * 86400
 
 
@@ -210,7 +210,7 @@ def _submit(status: JobStatus, attempt: Attempt, backend: BackendView, evidence:
     # It may have run, and been purged and forgotten since. The seal tells, and a new attempt follows if not.
     if attempt.adopted and not submit_error:
         absent = evidence.absent_for(backend.accounting_delay)
-        return Step(waiting(status, backend.obstacle or _LOOKING), Action.WITHDRAW if absent else None)
+        return Step(waiting(status, backend.obstacle or LOOKING), Action.WITHDRAW if absent else None)
     if not isinstance(submit_error, Ambiguous):
         if backend.obstacle:
             return Step(waiting(status, backend.obstacle))

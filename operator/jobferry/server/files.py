@@ -85,7 +85,10 @@ class JobRequests:
         place = places[-1]
         running = self._backends.at(place, job.metadata.namespace)
         if not (running and place.folder):
-            raise HttpError(410, f"{place.kind} {place.name} is gone, so the job's files cannot be reached")
+            raise HttpError(
+                410,
+                f"{place.kind} {place.name} is gone. Apply it again, or find the files in {place.folder}",
+            )
         return files_of(running, f"See {place.folder} on the site"), JobFolder(place.folder)
 
     async def _attempts(self, job: BatchJob, query: Query) -> Object:

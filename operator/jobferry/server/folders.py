@@ -9,7 +9,7 @@ from jobferry.api.job import short_uid
 from jobferry.api.status import JobStatus
 from jobferry.backends.contract import Backend
 from jobferry.controller.backend.reconciler import BackendReconciler
-from jobferry.controller.job.readers import Readers
+from jobferry.controller.readers import Readers
 from jobferry.jobscript.layout import FOLDER_NAME, JobFolder
 from jobferry.jobscript.reading import MOST_FOLDERS, FileReader
 from jobferry.kube.cache import Cache

@@ -73,7 +73,7 @@ class BatchSystem(Backend):
         )
         self._submitter = Submitter(driver, self._site, context.meter)
         self.files = SharedFolderFiles(self._shell, self._site)
-        self.journal = SharedFolderJournal(self._site, self.site, self.accounting_delay)
+        self.journal = SharedFolderJournal(self._site, self.site, self.accounting_delay, context.is_read)
         self._live_ids: dict[str, tuple[str, ...]] = {}
         """By token, from the latest listing and receipts. Ids are reused, so these are cancelled first."""
         self._cancels = Cancels()

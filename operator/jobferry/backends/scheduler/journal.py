@@ -1,6 +1,6 @@
 """What a batch backend knows of the runs on its site that no job of the cluster may be following."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from jobferry import clock
 from jobferry.api.job import BatchJob
@@ -9,26 +9,30 @@ from jobferry.jobscript.journal import Entry
 from jobferry.jobscript.layout import JobFolder, journal_name
 from jobferry.jobscript.orphans import Mark
 from jobferry.jobscript.site import Site, Survey
-from jobferry.lifecycle.evidence import Found, Observation, Stage
+from jobferry.lifecycle.evidence import NO_REPORT, Found, Observation, Stage
 
 
 class SharedFolderJournal(Journal):
     """Keeps the journal in a shared folder, and follows orphans until their Secrets can be removed."""
 
-    def __init__(self, site: Site, address: str, accounting_delay: float) -> None:
+    def __init__(
+        self, site: Site, address: str, accounting_delay: float, is_read: Callable[[str, str], bool]
+    ) -> None:
         self._site, self._address, self._accounting_delay = site, address, accounting_delay
+        self._has_reader = is_read
         self._names: Collection[str] | None = None
         """Those that the latest survey found. None if there has been none, or there were too many."""
         self._written: tuple[set[str], set[str]] = set(), set()
         """The names written before the latest survey and since, as a write can overlap a survey."""
         self._surveyed = False
-        self._orphans: dict[str, Mark] = {}
+        self.orphans: dict[str, Mark] = {}
         self._absent_since: dict[str, float] = {}
 
     def surveyed(self, survey: Survey) -> None:
         """Take in what an inspection has found."""
         self._names, self._surveyed, self._written = survey.names, True, (self._written[1], set())
-        self._orphans = {mark.folder: mark for mark in survey.orphans if mark.site == self._address}
+        self.users = survey.users
+        self.orphans = {mark.folder: mark for mark in survey.orphans if mark.site == self._address}
 
     def will_write(self, namespace: str, name: str) -> None:
         """Note that a job of this name is about to get an entry."""
@@ -45,36 +49,49 @@ class SharedFolderJournal(Journal):
         return await self._site.look([JobFolder.of(job, self._site.root) for job in jobs])
 
     async def note(self, jobs: Mapping[str, BatchJob]) -> dict[str, str]:
-        deleted = {path for path, job in jobs.items() if job.metadata.deletion_timestamp}
         entries = []
         for path, job in jobs.items():
             # A job of format 1 asks after each restart, and one entry is enough.
-            has_one = not (job.status.lineage or job.status.expired) and self._names and self.may_know(job)
-            if not (path in deleted or has_one):
+            is_backfill = not (job.status.lineage or job.status.expired or job.metadata.deletion_timestamp)
+            if not (is_backfill and self._names and self.may_know(job)):
                 self.will_write(job.metadata.namespace, job.metadata.name)
                 entries.append(Entry.of(job, JobFolder(path), self._site.backend_uid))
         self.forget_orphans(entry.folder.path for entry in entries)
-        return await self._site.close_entries(entries, [*map(JobFolder, deleted)])
+        return await self._site.write_entries(entries)
 
-    async def orphan(self, attempts: Mapping[str, Sequence[Handle]]) -> dict[str, str]:
-        marks = {path: self._mark(path, handles) for path, handles in attempts.items() if handles}
-        failures = await self._site.orphan(marks.values(), ended=attempts.keys() - marks.keys())
-        self._orphans |= marks
+    async def strike(self, jobs: Mapping[str, BatchJob]) -> dict[str, str]:
+        serials = {
+            JobFolder(path): job.status.lineage.serial
+            if job.status.lineage and not job.metadata.deletion_timestamp
+            else None
+            for path, job in jobs.items()
+        }
+        return await self._site.strike_entries(serials)
+
+    async def orphan(self, jobs: Mapping[str, tuple[BatchJob, Sequence[Handle]]]) -> dict[str, str]:
+        marks, ended = {}, {}
+        for path, (job, handles) in jobs.items():
+            if handles or (self._is_read(path) and not job.status.pinned):
+                marks[path] = Mark(
+                    site=self._address,
+                    folder=path,
+                    name=job.metadata.name,
+                    attempts={handle.token: handle.native_id or "" for handle in handles},
+                    submit_time=min(filter(None, (handle.submit_time for handle in handles)), default=None),
+                )
+            else:
+                ended[path] = job.status.live_tokens
+        failures = await self._site.orphan(marks.values(), ended)
+        self.orphans |= marks
         return failures
 
-    def _mark(self, folder: str, handles: Sequence[Handle]) -> Mark:
-        return Mark(
-            site=self._address,
-            folder=folder,
-            name=handles[0].name,
-            attempts={handle.token: handle.native_id or "" for handle in handles},
-            submit_time=min(filter(None, (handle.submit_time for handle in handles)), default=None),
-        )
+    def _is_read(self, path: str) -> bool:
+        return self._has_reader(JobFolder(path).namespace, JobFolder(path).owner)
 
     def forget_orphans(self, folders: Iterable[str | None]) -> None:
         """Stop following the orphans in these folders, which have been adopted or removed."""
-        for folder in folders if self._orphans else ():
-            self._orphans.pop(folder or "", None)
+        for folder in folders if self.orphans else ():
+            self.orphans.pop(folder or "", None)
 
     def orphans_attempts(self) -> list[Handle]:
         """Return the attempts that orphans have left, for a poll to include."""
@@ -87,23 +104,27 @@ class SharedFolderJournal(Journal):
                 native_id=native_id or None,
                 submit_time=mark.submit_time,
             )
-            for mark in self._orphans.values()
+            for mark in self.orphans.values()
             for token, native_id in mark.attempts.items()
         ]
 
     async def clean_up_orphans(self, seen: Mapping[str, Observation]) -> None:
         """Remove the Secrets of each orphan whose attempts a poll has shown to be over.
 
-        A listing can lack a live job for a while, so an absence counts only after the accounting delay.
+        A listing can lack a live job for a while, so a bare absence counts only after the accounting delay.
         """
         now, before, ended = clock.monotonic(), self._absent_since, []
         self._absent_since = {}
-        for path, mark in self._orphans.items():
-            if not all(token in seen and _is_over(seen[token]) for token in mark.attempts):
+        for path, mark in self.orphans.items():
+            if self._is_read(path) or not all(
+                token in seen and _is_over(seen[token]) for token in mark.attempts
+            ):
                 continue
             since = self._absent_since[path] = before.get(path, now)
-            listed = all(seen[token].stage is Stage.ENDED for token in mark.attempts)
-            if listed or now - since >= self._accounting_delay:
+            if (
+                all(_is_surely_over(seen[token]) for token in mark.attempts)
+                or now - since >= self._accounting_delay
+            ):
                 ended.append(path)
         await self._site.end_orphans(ended)
         self.forget_orphans(ended)
@@ -113,3 +134,9 @@ def _is_over(seen: Observation) -> bool:
     """True if the attempt has left the queue, and the login node is not delivering its outputs."""
     outputs = seen.record.outputs if seen.record else None
     return seen.stage in (Stage.ENDED, Stage.ABSENT) and not (outputs and outputs.under_way)
+
+
+def _is_surely_over(seen: Observation) -> bool:
+    """True if the scheduler says that it has ended, or its own record and report leave nothing to do."""
+    outputs = seen.record.outputs if seen.record else None
+    return seen.stage is Stage.ENDED or bool(seen.record and not (outputs and outputs.error == NO_REPORT))

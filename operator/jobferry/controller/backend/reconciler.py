@@ -17,13 +17,14 @@ from jobferry.api.job import BatchJob
 from jobferry.api.meta import Metadata
 from jobferry.backends import registry
 from jobferry.backends.contract import BackendContext
+from jobferry.controller.backend.leaving import Leaving
 from jobferry.controller.backend.pools import Pool
 from jobferry.controller.backend.running import RunningBackend
 from jobferry.controller.backend.selection import choose, find
-from jobferry.controller.backend.usage import backend_key, find_user, folders_with_secrets
+from jobferry.controller.backend.usage import backend_key, find_user
 from jobferry.controller.options import Options
+from jobferry.controller.readers import Readers
 from jobferry.controller.writer import Writer
-from jobferry.dispatch.errands import Chore, Errand
 from jobferry.dispatch.log_tail import LogTailReader
 from jobferry.dispatch.worker import BackendWorker
 from jobferry.errors import BackendError, NotReadyReason
@@ -53,8 +54,7 @@ class _BackendState:
     """The earliest time to write the same again, should another operator have overwritten it."""
     user: Key | None = None
     """The job that last kept it from being deleted."""
-    last_errands: tuple[RunningBackend, list[Errand]] | None = None
-    """Once it is deleted: those that remove its finished jobs' Secrets, which nothing could reach later."""
+    leaving: Leaving | None = None
 
 
 class BackendReconciler:
@@ -65,6 +65,7 @@ class BackendReconciler:
         self.on_job_news: Callable[[Key], None] = lambda key: None
         self.on_change: Callable[[str | None], None] = lambda namespace: None
         """Called when the jobs of a namespace, or with None those of all, may now fare differently."""
+        self.readers = Readers(caches.jobs)
         self.queue = WorkQueue("Backend", self._reconcile)
         self._running: dict[Key, RunningBackend] = {}
         self._pools: dict[Key, BatchBackend] = {}
@@ -222,6 +223,7 @@ class BackendReconciler:
             pods=self._caches.pods,
             read_secret=partial(self._read_secret, key[0] or self._api.namespace),
             meter=Meter(*key[::-1]),
+            is_read=lambda namespace, folder_id: bool(self.readers.one_of(namespace, folder_id)),
             allow_local=self._options.allow_local,
             suffix=self._options.suffix,
             allowed_hosts=self._options.allowed_hosts,
@@ -277,14 +279,16 @@ class BackendReconciler:
         return await self._write_status(resource, body, running, state)
 
     async def _has_removed_secrets(self, running: RunningBackend | None, state: _BackendState) -> bool:
-        """Have its finished jobs' Secrets removed from the site. True once that is done or cannot be."""
-        if not (running and running.worker.backend.journal):
+        """True once a deleted backend has removed the Secrets that it can. An Event names any that stay."""
+        if running is None:
             return True
-        if not state.last_errands or state.last_errands[0] is not running:
-            folders = await folders_with_secrets(self._caches.jobs, running.key, running.placement.site)
-            errands = [running.worker.run_errand(Errand(Chore.ORPHAN, *one)) for one in folders]
-            state.last_errands = running, errands
-        return bool(running.failure) or all(errand.done for errand in state.last_errands[1])
+        if not state.leaving or state.leaving.running is not running:
+            state.leaving = Leaving(running, self._caches.jobs, self.readers)
+        if not await state.leaving.is_done():
+            return False
+        if warning := state.leaving.warning():
+            self._writer.event(running.kind, running.resource.metadata, "SecretsLeft", warning, warning=True)
+        return True
 
     async def _write_status(
         self, resource: BatchBackend, body: Object, running: RunningBackend | None, state: _BackendState

@@ -56,21 +56,31 @@ class Adopter:
         if not target.candidates or job.metadata.deletion_timestamp or not (submits or search.may_adopt(job)):
             return target
         pool, chosen = target.candidates.chosen, target.running if submits else None
-        blind = search.blind_spot(job, pool) if submits and isinstance(pool, Pool) else None
-        runs = blind or search.runs_of(job, target.candidates.members, chosen, state.looks)
+        blind = search.blind_spot(job, pool) if isinstance(pool, Pool) else None
+        runs = blind or search.runs_of(job, target.candidates.members, chosen, state.looks, self._is_ours)
         if isinstance(runs, Retryable):
-            if submits:
-                self._queue.add_later(key_of(body), adoption.LOOK_AGAIN)
+            self._queue.add_later(key_of(body), adoption.LOOK_AGAIN)
             return target.held_by(runs) if submits else target
         verdict = self._choice(job, runs) if runs else None
         if verdict is None:
             if submits:
                 state.looks.clear()
+            elif state.looks and not state.found_no_run:
+                state.found_no_run = True
+                self._queue.add(key_of(body))
             return target
         if isinstance(verdict, Retryable) and self._waits(body, state):
+            if not submits and state.hold_announced != verdict.message:
+                state.hold_announced = verdict.message
+                self._writer.event(names.JOB, job.metadata, "AdoptionWaits", verdict.message)
             return target.held_by(verdict) if submits else target
         await self._start_afresh(job, body, verdict, state, {one.name: one for one in runs.values()}.get)
         return None
+
+    def is_searching(self, job: BatchJob, target: Target, state: JobState) -> bool:
+        """True if a job that has ended without a submission may yet adopt a run, and so must not expire."""
+        members = target.candidates.members if target.candidates else ()
+        return job.status.finished and not state.found_no_run and search.may_find(job, members)
 
     def _choice(
         self, job: BatchJob, runs: Mapping[EarlierRun, RunningBackend]
@@ -113,7 +123,9 @@ class Adopter:
 
     def _waits(self, body: Object, state: JobState) -> bool:
         """True if a job that is held is not yet due to read the journal again. It is woken once it is."""
-        state.look_again_at = state.look_again_at or clock.monotonic() + adoption.LOOK_AGAIN
+        # All look at the same moments, so that they share their sessions.
+        turn = (clock.monotonic() // adoption.LOOK_AGAIN + 1) * adoption.LOOK_AGAIN
+        state.look_again_at = state.look_again_at or turn
         if (left := state.look_again_at - clock.monotonic()) > 0:
             self._queue.add_later(key_of(body), left)
         return left > 0

@@ -56,6 +56,11 @@ class Dependents:
             job, lambda name: self._known.get((job.metadata.namespace, name))
         )
 
+    def reads_a_new_job(self, job: BatchJob) -> bool:
+        """True if one of the job's inputs comes from a job that has neither begun nor adopted a run."""
+        sources = (self._known.get((job.metadata.namespace, one.from_job or "")) for one in job.spec.inputs)
+        return any(source and not (source.run or source.leaving) for source in sources)
+
     def is_needed(self, key: Key) -> bool:
         """True if a job that depends on this one may still start or be tried again."""
         return any(key[1] in self._known[other].holds for other in self._dependents.get(key, ()))
@@ -140,6 +145,8 @@ def summary(body: Object) -> Upstream:
     if body["spec"].get("updatePolicy") == "Ignore":
         needs += tuple(one["name"] for one in status.get("upstreams", []))
     waits = status.get("phase") in (None, Phase.PENDING, Phase.SUSPENDED) and "nativeId" not in status
+    # One that was cancelled or refused before any submission can still adopt a run.
+    waits |= finished and status.keys().isdisjoint(("lineage", "attempt", "array", "leftovers"))
     is_new = waits and status.get("run", 1) == 1 and "attempts" not in status
     return Upstream(
         Phase(status["phase"]) if ended else None,

@@ -10,9 +10,9 @@ from jobferry.api.status import Reason
 from jobferry.controller.backend.reconciler import BackendReconciler
 from jobferry.controller.backend.running import RunningBackend
 from jobferry.controller.job.attempts import live_attempts
-from jobferry.controller.job.readers import Readers
 from jobferry.controller.job.state import Cleanup, JobState
 from jobferry.controller.pod_finalizer import owner_of
+from jobferry.controller.readers import Readers
 from jobferry.controller.writer import Writer
 from jobferry.dispatch.errands import Chore, Errand
 from jobferry.kube.cache import Key
@@ -108,9 +108,7 @@ class JobFinalizer:
             live = [
                 handle for attempt, handle in live_attempts(job) if attempt.placement.where == place.where
             ]
-            state.orphaning[key] = running.worker.run_errand(
-                Errand(Chore.ORPHAN, job, place.folder, attempts=live)
-            )
+            state.orphaning[key] = running.worker.give_up_folder(job, place, live)
         if state.orphaning[key].done:
             return state.orphaning[key].why_not
         return f"the backend is not ready: {running.failure}" if running.failure else None
@@ -154,7 +152,9 @@ class JobFinalizer:
         if not deleted and (pause := cleanup.write_again_at - clock.monotonic()) > 0:
             self._retry_later((job.metadata.namespace, job.metadata.name), pause)
         elif worker is not running.worker:
-            errand = running.worker.run_errand(Errand(Chore.NOTE, job, place.folder))
+            errand = running.worker.run_errand(
+                Errand(Chore.STRIKE if deleted else Chore.NOTE, job, place.folder)
+            )
             cleanup.pending[name] = running.worker, errand
         self._say_if_not_ready(job, cleanup, running)
         return False
@@ -190,6 +190,9 @@ class JobFinalizer:
             self._say_once(job, cleanup, "reader", f"Job {reader} is reading its folder")
             return False
         if worker is not running.worker or place.where not in cleanup.pending:
+            final = job.status.final_entry
+            if job.status.lineage and final and final.where != place.where and running.worker.backend.journal:
+                running.worker.run_errand(Errand(Chore.STRIKE, job, place.folder))
             errand = Errand(Chore.KEEP if note else Chore.REMOVE, job, place.folder, note)
             cleanup.pending[place.where] = running.worker, running.worker.run_errand(errand)
         self._say_if_not_ready(job, cleanup, running)
@@ -202,7 +205,9 @@ class JobFinalizer:
     def _say_once(self, job: BatchJob, cleanup: Cleanup, cause: str, why: str) -> None:
         """Say in an Event why the deletion waits, unless this cause has been given before."""
         if cleanup.is_news(cause):
-            advice = f"To leave the folder as it is, annotate the job with {names.ORPHAN_ANNOTATION}"
+            advice = (
+                f"To delete the job now and leave its files, annotate the job with {names.ORPHAN_ANNOTATION}"
+            )
             self._warn(job, "DeletionWaits", f"{why}. {advice}")
 
     def _warn(self, job: BatchJob, reason: str, message: str) -> None:

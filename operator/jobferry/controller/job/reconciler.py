@@ -21,7 +21,6 @@ from jobferry.controller.job.dependents import Dependents, is_observed
 from jobferry.controller.job.finalizer import JobFinalizer
 from jobferry.controller.job.placement import Placer, Target
 from jobferry.controller.job.preflight import Preflight, may_submit
-from jobferry.controller.job.readers import Readers
 from jobferry.controller.job.references import References
 from jobferry.controller.job.rows import ArrayRows
 from jobferry.controller.job.snapshots import Snapshots
@@ -48,7 +47,7 @@ class JobReconciler:
         self._api, self._cache, self._backends, self._writer = api, caches.jobs, backends, writer
         self.queue = WorkQueue(names.JOB, self._reconcile)
         self._states: dict[Key, JobState] = {}
-        self.readers = Readers(self._cache)
+        self.readers = backends.readers
         self._finalizer = JobFinalizer(api, caches, backends, writer, self.readers, self.queue.add_later)
         self._placer = Placer(backends, self.queue.add)
         self._dependents = Dependents(self._cache, self.queue.add, self.queue.add_later)
@@ -89,15 +88,16 @@ class JobReconciler:
         if settled is None:
             return None
         job, target = settled
-        decision = self._decide(job, evidence, target)
-        if not job.status.pinned:
+        decision = self._decide(job, evidence, target, state)
+        # Until that job has its run, nothing could tell whether a result that this one adopts is stale.
+        if not (job.status.pinned or (self._dependents.reads_a_new_job(job) and not decision.status.pinned)):
             searched = await self._adopter.search(
                 job, body, target, state, submits=bool(decision.status.pinned)
             )
             if searched is None:
                 return None
             if searched is not target:
-                target, decision = searched, self._decide(job, evidence, searched)
+                target, decision = searched, self._decide(job, evidence, searched, state)
         self._placer.decided(key, target, decision)
         if decision.status != stored:
             saved = await self._save(job, body, decision, target, progress)
@@ -139,7 +139,9 @@ class JobReconciler:
                 return None
         return self._placer.target(key, job, candidates, preflights, now)
 
-    def _decide(self, job: BatchJob, evidence: Mapping[Token, Evidence], target: Target) -> Decision:
+    def _decide(
+        self, job: BatchJob, evidence: Mapping[Token, Evidence], target: Target, state: JobState
+    ) -> Decision:
         """Ask the lifecycle for the next status and actions."""
         key = job.metadata.namespace, job.metadata.name
         return decide(
@@ -149,7 +151,7 @@ class JobReconciler:
             now=clock.now(),
             token=_new_token(),
             upstream=self._dependents.verdict(job),
-            needed=self._dependents.is_needed(key),
+            needed=self._dependents.is_needed(key) or self._adopter.is_searching(job, target, state),
         )
 
     async def _save(

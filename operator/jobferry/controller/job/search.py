@@ -3,7 +3,7 @@
 Each inspection lists the names in a backend's journal, so a job whose name is in none costs no session.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 
 from jobferry import clock
@@ -32,20 +32,35 @@ def may_adopt(job: BatchJob) -> bool:
     return is_new(job) and job.metadata.annotations.get(names.ADOPT_ANNOTATION) != adoption.NONE
 
 
+def may_find(job: BatchJob, backends: Sequence[RunningBackend]) -> bool:
+    """True if the job may adopt a run, and a backend has its name or is still connecting."""
+    known = ((_may_know(one, job), one.failure) for one in backends)
+    return may_adopt(job) and any(answer or (answer is None and not failure) for answer, failure in known)
+
+
 def runs_of(
     job: BatchJob,
     backends: Sequence[RunningBackend],
     chosen: RunningBackend | None,
     looks: dict[RunningBackend, Errand],
+    is_ours: Callable[[str], bool],
 ) -> dict[EarlierRun, RunningBackend] | Retryable:
     """Return the latest entry of each run that may be the job's, with its backend, or say that it looks.
 
     `chosen` is the backend that the job is about to go to. `looks` holds the reads that it has asked for.
+    `is_ours` tells the ids of this cluster's backends.
     """
-    left = job.status.overflowed_from or ()
-    knowing = [
-        one for one in backends if one.name not in left and _may_know(one, job) and not one.worker.not_ready
-    ]
+
+    def is_worth_a_look(backend: RunningBackend) -> bool:
+        journal = backend.worker.backend.journal
+        if not journal or backend.worker.not_ready or backend.name in (job.status.overflowed_from or ()):
+            return False
+        # Another cluster may have written the name since the last inspection.
+        return bool(
+            journal.may_know(job) or (chosen and is_new(job) and not all(map(is_ours, journal.users)))
+        )
+
+    knowing = [*filter(is_worth_a_look, backends)]
     if knowing in ([], [chosen]):
         return {}
     for backend in knowing:

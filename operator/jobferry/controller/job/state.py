@@ -65,6 +65,9 @@ class JobState:
     """While the job is held by what the site's journal has: when to read that again, on the steady clock."""
     looks: dict[RunningBackend, Errand] = field(default_factory=dict)
     """The reads of journals that it has asked for outside a submission."""
+    found_no_run: bool = False
+    """Those reads have shown that it has nothing to adopt."""
+    hold_announced: str = ""
     orphaning: dict[tuple[BackendWorker, str], Errand] = field(default_factory=dict)
     """The errands that it leaves as an orphan, by worker and folder. They outlast it."""
     entry_asked: bool = False

@@ -55,6 +55,7 @@ jf_note_final() {
     umask go-w
     jf_read_heading "$jf_journal"
     case " $jf_known " in *" $jf_head "*) ;; *) [ -z "$jf_old" ] || return 0 ;; esac
+    jf_old=''
     jf_note
 }
 
@@ -65,4 +66,10 @@ jf_strike() {
     [ "${jf_old##* }" = "${2:-${jf_old##* }}" ] || return 0
     rm -rf "$1" || return
     rmdir "${1%/*}" 2>/dev/null || true
+}
+
+# jf_strike_older ENTRY SERIAL: removes an entry that is from before that submission.
+jf_strike_older() {
+    jf_read_heading "$1"
+    ! [ "$jf_serial" -lt "$2" ] 2>/dev/null || jf_strike "$1"
 }

@@ -25,3 +25,6 @@ jf_names() {
 jf_orphans() {
     for jf_file in "$1"/orphans/*; do ! jf_show "$jf_file" 1048576 || echo; done
 }
+
+# jf_users ROOT: prints ./ID for each backend that has left a beat in the last hour.
+jf_users() { cd "$1/backends" && find . -type f -mmin -60; }

@@ -36,10 +36,12 @@ jf_mark() {
 # jf_end_orphan MARK FOLDER: removes an orphan's Secrets and then its mark, if it still has that.
 jf_end_orphan() { [ ! -e "$1" ] || { jf_scrub "$2" && rm -rf "$1"; }; }
 
-# jf_scrub FOLDER: removes the files that can hold a Secret. What an adoption needs stays.
+# jf_scrub FOLDER [TOKEN]...: removes the files that can hold a Secret, unless one of these live attempts is
+# in the folder. What an adoption needs stays.
 jf_scrub() {
     [ -d "$1" ] && [ ! -h "$1" ] || return 0
-    cd "$1" || exit
+    cd "$1" && shift || exit
+    for jf_token; do [ ! -d "$jf_token" ] || return 0; done
     jf_remove_copies
     find . ! -path . ! -path './jf*' -prune -o ! -type d \( -name command -o -name epilogue -o -name staging \
         -o -name masks -o -name 'input.*' -o -name 'credentials.*' \) -exec rm -f {} + && return $jf_status

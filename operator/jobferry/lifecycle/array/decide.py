@@ -16,6 +16,7 @@ from jobferry.lifecycle.array.batches import Task, follow_batch
 from jobferry.lifecycle.decision import Action, BackendView, Decision
 from jobferry.lifecycle.desired_state import DesiredState
 from jobferry.lifecycle.evidence import Evidence, Refused, Retryable
+from jobferry.lifecycle.follow import LOOKING
 from jobferry.lifecycle.outcome import UNKNOWN_EXIT_CODE, Outcome
 from jobferry.lifecycle.transitions import finished, waiting
 
@@ -80,6 +81,7 @@ def _advance(
     elif any(_leaves_outputs(job, task) for task in tasks):
         status = keeping.with_delivery(status, whole=False)
     live = [task for task in tasks if not task.over]
+    status, ended = summary.with_adopted_times(status, tasks, now)
     new_work = edits.work_changed(spec, status)
     ending = bool(state.halted or job.metadata.deletion_timestamp) or _too_many_failed(job, state)
 
@@ -87,7 +89,7 @@ def _advance(
         again = Retryable(Reason.SUBMITTING, f"{edits.what_changed(status)}, so a new run follows")
         return Decision(waiting(edits.start_over(spec, status.but(array=state)), again), failures=failures)
     if not state.batches and (ending or not (state.untried or state.cohorts)):
-        return Decision(summary.final(status, state, now), failures=failures)
+        return Decision(summary.final(status, state, ended), failures=failures)
 
     fill = refill.Refill(state)
     if not isinstance(hold, Retryable) and not ending and isinstance(backend, BackendView):
@@ -96,6 +98,9 @@ def _advance(
             hold = Retryable(Reason.SUBMITTING, why)
         elif overflow.is_leaving(job.status):
             hold = overflow.moves_on(backend.placement.name)
+        elif any(batch.adopted and batch.live & ~batch.accepted for batch in state.batches):
+            # A submission would make a purged folder look whole, and its tasks as if they had never started.
+            hold = LOOKING
         else:
             status, state = _placed(status, state, backend)
             room = backend.room + sum(task.over for task in tasks)

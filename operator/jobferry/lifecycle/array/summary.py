@@ -45,6 +45,20 @@ def _counted(status: JobStatus, state: ArrayState, now: datetime) -> tuple[JobSt
     return status.but(array=state, tasks=tasks, **times), tasks
 
 
+def with_adopted_times(status: JobStatus, tasks: Sequence[Task], now: datetime) -> tuple[JobStatus, datetime]:
+    """Date an adopted array's start by its tasks' records, and return when the last of them ended.
+
+    Any other array is followed as it runs, so for that the time is now.
+    """
+    records = [task.seen.record if task.batch.adopted and task.seen else None for task in tasks]
+    starts = [one.started for one in records if one and one.started]
+    ends = [one.finished for one in records if one and one.finished]
+    if not (starts and ends and status.submit_time):
+        return status, now
+    start = max(status.submit_time, min([*starts, status.start_time or now]))
+    return status.but(start_time=start), max(start, min(max(ends), now)) if len(ends) == len(tasks) else now
+
+
 def _in_words(tasks: Tasks) -> str:
     """Describe the counts for a message, such as "3 of 10 tasks succeeded, 7 running"."""
     others = {name: getattr(tasks, name) for name in ("failed", "running", "queued", "pending")}
