@@ -24,7 +24,13 @@ def one_seed(servers, sites, seed, options):
     with Soak(servers, sites, seed) as soak:
         if soak.has_files:
             scenarios.play_all(soak, sites[0])
-        soak.run(jobs=options.jobs, each=options.each, seconds=options.minutes * 60, rate=options.rate)
+        soak.run(
+            jobs=options.jobs,
+            each=options.each,
+            seconds=options.minutes * 60,
+            rate=options.rate,
+            with_files=options.files,
+        )
         found = soak.check()
     jobs = soak.jobs
     reasons = collections.Counter(body["status"].get("reason") for body in jobs.bodies.values() if body)
@@ -81,6 +87,7 @@ def main():
     parser.add_argument("--each", type=int, default=4, help="how often each fault meets a job, for each seed")
     parser.add_argument("--minutes", type=float, default=30, help="the most for each seed")
     parser.add_argument("--rate", type=float, default=8, help="the most new jobs in a second")
+    parser.add_argument("--files", type=float, default=0.14, help="the share of new work that has files")
     parser.add_argument("--sites", nargs="+", choices=SITES, default=["slurm", "sge"])
     parser.add_argument("--no-mutant", action="store_true", help="leave out the test of the checker")
     options = parser.parse_args()

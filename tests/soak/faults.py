@@ -318,12 +318,16 @@ def folder_slow_to_show_files(soak, site):
 @fault(ON_SITE)
 def folder_purged(soak, site):
     """As a purge of old files does, it takes the folders of jobs that have been in the scheduler a while."""
-    names = [name for name in soak.jobs.live(site.name) if (soak.jobs.bodies.get(name) or {})]
-    statuses = {name: (soak.jobs.bodies.get(name) or {}).get("status", {}) for name in names}
-    known = [name for name, status in statuses.items() if status.get("nativeId") and "attempt" in status]
-    for name in (victims := soak.random.sample(known, min(4, len(known)))):
+    statuses = {name: soak.jobs.status(name) for name in soak.jobs.live(site.name)}
+    places = {
+        name: one["attempt"]["placement"]
+        for name, one in statuses.items()
+        if {"nativeId", "attempt"} <= one.keys()
+    }
+    folders = {name: place["folder"] for name, place in places.items() if "folder" in place}
+    for name in (victims := soak.random.sample(list(folders), min(4, len(folders)))):
         soak.jobs.harm([name], "purged")
-        shutil.rmtree(statuses[name]["attempt"]["placement"]["folder"], ignore_errors=True)
+        shutil.rmtree(folders[name], ignore_errors=True)
     time.sleep(1)
     return bool(victims)
 

@@ -97,16 +97,16 @@ def single(site, pick, **fields):
     return plan
 
 
-def pipeline(site, pick):
-    """Jobs at random, each of which is to read the one before it. Most are one job with no files."""
-    kind, pool = pick.random(), f"{site.name}-pool"
-    if not site.has_folders or kind > 0.14:
+def pipeline(site, pick, share):
+    """Jobs at random, each to read the one before it. `share` is the chance that they have files."""
+    kind, pool = pick.random() / share, f"{site.name}-pool"
+    if not site.has_folders or kind > 1:
         return [single(site, pick)]
-    if kind > 0.07:
-        return [single(site, pick, role="leaf", backend=PODS if kind > 0.13 else pool)]
+    if kind > 0.5:
+        return [single(site, pick, role="leaf", backend=PODS if kind > 0.93 else pool)]
     # Only one file can be fetched over HTTP, so any other upstream job is read through its folder.
     one, likely = {"tasks": 1}, {"codes": (0, 0, 0, 0, 0, pick.choice(CODES))}
-    if kind > 0.045:
+    if kind > 0.32:
         root, leaf = pick.choice([(pool, ""), ("", pool), (pool, pool), (PODS, ""), ("", PODS)])
         return [
             single(site, pick, role="root", backend=root, **one, **likely),

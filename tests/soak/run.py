@@ -88,13 +88,15 @@ class Soak(contextlib.ExitStack):
                 raise
             operator.start(program=self._program)
 
-    def run(self, *, jobs, each, seconds, rate):
+    def run(self, *, jobs, each, seconds, rate, with_files):
         """Until there have been that many jobs and each fault has met one that often, or the time is up."""
         lanes = [
             (self._faults, self._on_control),
             *((self._faults, site.faults, site) for site in self.sites),
         ]
-        lanes += [(self._repeat, len(self.sites) / rate, self.jobs.top_up, site) for site in self.sites]
+        lanes += [
+            (self._repeat, len(self.sites) / rate, self.jobs.top_up, site, with_files) for site in self.sites
+        ]
         lanes += [
             (self._repeat, 1.5, self.jobs.meddle),
             (self._repeat, 7, self.jobs.change_setting),

@@ -87,10 +87,10 @@ class Workload:
             if name in self.plans:
                 self.plans[name].harmed_by.add(fault)
 
-    def top_up(self, site):
+    def top_up(self, site, with_files):
         if len(self.live(site.name)) < MOST_LIVE // len(self._sites):
             with self._writing:
-                self.create_all(*plans.pipeline(site, self._random))
+                self.create_all(*plans.pipeline(site, self._random, with_files))
 
     def create(self, site):
         with self._writing:
