@@ -28,10 +28,10 @@ class Kubernetes(contextlib.ExitStack):
         return self
 
     def add_backends(self, sites, **pace):
-        """A site with folders also gets an annex with another workRoot, and a pool of both and pods."""
+        """A site with files also gets an annex with another workRoot, and a pool of both and pods."""
         backends = [self._pod_backend(pace), *(site.backend(self.namespace, **pace) for site in sites)]
         for site in sites:
-            if site.has_folders:
+            if site.has_files:
                 annex = {"workRoot": str(site.work_root / "annex"), "maxJobs": 2}
                 backends.append(site.backend(self.namespace, f"{site.name}-annex", **annex, **pace))
                 pool = {"members": [f"{site.name}-annex", site.name, PODS], "overflowAfter": "8s"}

@@ -100,7 +100,7 @@ def single(site, pick, **fields):
 def pipeline(site, pick, share):
     """Jobs at random, each to read the one before it. `share` is the chance that they have files."""
     kind, pool = pick.random() / share, f"{site.name}-pool"
-    if not site.has_folders or kind > 1:
+    if not site.has_files or kind > 1:
         return [single(site, pick)]
     if kind > 0.5:
         return [single(site, pick, role="leaf", backend=PODS if kind > 0.93 else pool)]

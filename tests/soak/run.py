@@ -37,8 +37,8 @@ class Soak(contextlib.ExitStack):
         self.long_outages = False
         self.kubernetes = None
         self._over, self._each = threading.Event(), 1
-        # Only a site with a journal outlives its cluster, and only those get curl.
-        self.has_files = all(site.has_folders for site in sites)
+        # The scenarios use the first site, and lose a cluster, which only a site with folders outlives.
+        self.has_files = sites[0].has_files and all(site.has_folders for site in sites)
         self._on_control = {
             name: fault
             for name, fault in faults.ON_CONTROL.items()
@@ -131,7 +131,8 @@ class Soak(contextlib.ExitStack):
             if self.random.random() < 0.3:
                 self.jobs.change_setting()
             if next(turns) % 10 == 0:
-                self.sites[-1].tidy()
+                for site in self.sites:
+                    site.tidy()
         self.jobs.refresh()
         for site in self.sites:
             names = (name.rpartition("-")[2] for name in site.ended_by_itself())

@@ -17,7 +17,7 @@ ON_SERVICE = {"scheduler down": faults.scheduler_down}
 
 
 class ServiceSite(Site):
-    faults, has_folders = ON_SERVICE, False
+    faults, has_folders, has_files = ON_SERVICE, False, False
 
     def __enter__(self):
         self.target = self.enter_context(self._start())

@@ -34,6 +34,8 @@ exec "$real" "$@"
 class Site(contextlib.ExitStack):
     name = timeout_words = empty_listing = listing = history = None
     queues, has_folders = [None], True
+    has_files = False
+    """Its jobs can reach the store on the host's loopback."""
     faults, folder_size = ON_SITE, "size=2g"
 
     def __init__(self, servers):
@@ -99,7 +101,7 @@ class Site(contextlib.ExitStack):
 
 class SlurmSite(Site):
     name = "slurm"
-    queues = ["main", "spare"]
+    queues, has_files = ["main", "spare"], True
     listing, history = "squeue", "sacct"
     timeout_words = "sbatch: error: Batch job submission failed: Socket timed out on send/recv operation"
     empty_listing = "JOBID|NAME|STATE|EXIT_CODE|NODELIST|REASON|"
@@ -116,6 +118,11 @@ class SlurmSite(Site):
 
     def running(self):
         return self.run("squeue", "-h", "-r", "-t", "running", "-o", "%i %j %N").stdout.splitlines()
+
+    def tidy(self):
+        """Slurm drains a node that is too busy to kill a job in time."""
+        for node in set(self.run("sinfo", "-hN", "-t", "drain", "-o", "%N").stdout.split()):
+            self.run("scontrol", "update", f"nodename={node}", "state=resume")
 
     def ended_by_itself(self):
         """Slurm gives up a job whose launch meets a restart of the controller, or takes too long."""
