@@ -291,3 +291,17 @@ def test_a_job_that_has_expired_on_two_members_runs_once_it_is_deleted_and_made_
     job.delete()
     job.gone()
     assert (cluster.apply(POOLED).outcome(), len(slurm.ledger() + spare.ledger())) == (("Completed", 0), 3)
+
+
+def test_a_job_does_not_overflow_from_the_member_that_has_its_run(world, slurm, spare):
+    cluster = Pooled(world, slurm, spare)
+    first = cluster.apply(POOLED)
+    first.result()
+    orphan(first)
+    # Its submission, which would have looked, is stuck behind another.
+    slurm.submit_time = 100
+    cluster.apply({"script": "true"}, "slow").shows(reason="Submitting")
+    world.sleep(1)
+    job = cluster.apply(POOLED)
+    world.sleep(300)
+    assert (job.outcome(), slurm.ledger(), spare.ledger()) == (("Completed", 0), ["ran"], [])

@@ -61,7 +61,8 @@ def runs_of(
         )
 
     knowing = [*filter(is_worth_a_look, backends)]
-    if knowing in ([], [chosen]):
+    # The submission looks too, but a new job in a pool could move on before that has been answered.
+    if not knowing or (knowing == [chosen] and not (len(backends) > 1 and may_adopt(job))):
         return {}
     for backend in knowing:
         if backend not in looks:
