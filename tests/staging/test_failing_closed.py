@@ -128,10 +128,10 @@ def test_two_tasks_share_a_url_only_for_the_same_content(stage, web, work, tmp_p
 
 
 @pytest.mark.parametrize("kind", ["s3", "swift"])
-@pytest.mark.parametrize("size", [4, 2**20 + 1], ids=["whole", "in parts"])
+@pytest.mark.parametrize("size", [4, 5 * 2**20 + 1], ids=["whole", "in parts"])
 def test_tasks_that_share_no_folder_learn_from_the_store_whose_a_file_is(servers, stage, work, kind, size):
     store, place = getattr(servers, kind)(), f"{'data' if kind == 's3' else CONTAINER}/{secrets.token_hex(4)}"
-    secret = store.secret() | {"PART_SIZE_MIB": "1"}
+    secret = store.secret() | {"PART_SIZE_MIB": "5"}
 
     def deliver(task, letter, setup=""):
         (work / "a").write_text(letter * size)
