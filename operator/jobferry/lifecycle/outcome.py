@@ -96,7 +96,7 @@ def _ended(
         if seen.reason is Reason.OOM_KILLED and code == _SIGKILL_CODE:
             signal = "SIGKILL"
         # Slurm gives a launch that it has broken off the code 1, which no command has returned.
-        if seen.claim is Claim.SEALED and not (seen.purged or signal):
+        if seen.claim is Claim.SEALED and not (seen.purged or signal or seen.reason is Reason.START_ERROR):
             code = UNKNOWN_EXIT_CODE
         return Outcome(seen.reason, ending + _limit_note(attempt, seen.reason), code, signal)
     if record and (record.warned or (record.interrupted_by and seen.hides_kill_reason)):
