@@ -33,6 +33,7 @@ class Errand:
     chore: Chore
     job: BatchJob
     folder: str
+    """The job's folder. A LOOK precedes it, and has the job's UID instead."""
     note: str = ""
     """For KEEP: whose the folder was, and how that job ended."""
     attempts: Sequence[Handle] = ()
@@ -49,39 +50,39 @@ class Errands:
 
     def __init__(self, backend: Backend, on_done: Callable[[Key], None]) -> None:
         self._backend, self._on_done = backend, on_done
-        self._waiting: dict[tuple[Chore, str], Errand] = {}
+        self._waiting: dict[tuple[Chore, str], list[Errand]] = {}
+        """By kind and folder, oldest first."""
 
     def __bool__(self) -> bool:
         return bool(self._waiting)
 
     def add(self, errand: Errand) -> None:
-        """Put an errand in line. One of its kind for the same folder gives way, and counts as done."""
-        if earlier := self._waiting.get((errand.chore, errand.folder)):
-            self._finish(earlier, "")
-        self._waiting[errand.chore, errand.folder] = errand
+        """Put an errand in line. Earlier ones of its kind and folder give way, and share its result."""
+        self._waiting.setdefault((errand.chore, errand.folder), []).append(errand)
 
     def call_off(self, errand: Errand) -> None:
         """Take an errand back, unless it has already been sent."""
-        if self._waiting.get((errand.chore, errand.folder)) is errand:
-            del self._waiting[errand.chore, errand.folder]
+        key = errand.chore, errand.folder
+        self._waiting[key] = [one for one in self._waiting.get(key, ()) if one is not errand]
+        if not self._waiting[key]:
+            del self._waiting[key]
 
     def clear(self) -> None:
         self._waiting.clear()
 
     async def carry_out(self) -> None:
         """Do the errands that wait now, and have their jobs reconciled."""
-        due = set(self._waiting.values())
+        due = set(self._waiting)
         for chore in Chore:
             # One can be called off while an earlier kind is being done.
-            batch = [one for one in self._waiting.values() if one.chore is chore and one in due]
-            failures = await self._send(chore, batch) if batch else {}
-            for errand in batch:
-                self._finish(errand, failures.get(errand.folder, ""))
-
-    def _finish(self, errand: Errand, why_not: str) -> None:
-        self.call_off(errand)
-        errand.done, errand.why_not = True, why_not
-        self._on_done((errand.job.metadata.namespace, errand.job.metadata.name))
+            lines = [list(line) for key, line in self._waiting.items() if key[0] is chore and key in due]
+            failures = await self._send(chore, [line[-1] for line in lines]) if lines else {}
+            for line in lines:
+                for errand in line:
+                    self.call_off(errand)
+                    errand.done, errand.why_not = True, failures.get(errand.folder, "")
+                    errand.found = line[-1].found
+                    self._on_done((errand.job.metadata.namespace, errand.job.metadata.name))
 
     async def _send(self, chore: Chore, batch: Sequence[Errand]) -> Mapping[str, str]:
         """Do errands of one kind, and say by folder why any of them failed."""
