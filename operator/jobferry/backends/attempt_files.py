@@ -8,7 +8,6 @@ from jobferry.backends.scheduler.driver import JobTraits
 from jobferry.jobscript import apptainer, job_files, streams, transfers
 from jobferry.jobscript.job_files import Setting
 from jobferry.jobscript.layout import AttemptFolder
-from jobferry.plan.files import may_share_urls
 from jobferry.plan.model import Plan
 from jobferry.plan.script import unix_lines
 
@@ -76,9 +75,7 @@ def _staging(
 ) -> dict[str, str | bytes]:
     """Build the script that moves inputs and outputs, and the files of content and keys that it reads."""
     resolved = plan.resolved
-    ledger = (
-        folder.job.ledger(plan.job.status.run or 1) if plan.shares_folder and may_share_urls(plan) else ""
-    )
+    ledger = folder.job.ledger(plan.job.status.run or 1) if plan.shares_folder and plan.may_share_urls else ""
     lines = [
         transfers.SITE_START,
         transfers.LIBRARY,

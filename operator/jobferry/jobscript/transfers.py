@@ -7,7 +7,7 @@ from shlex import quote
 
 from jobferry.api.files import Output
 from jobferry.jobscript.job_files import REFRESH, shell_path, source
-from jobferry.plan.files import VARIABLE, may_share_urls, run_tag, variables
+from jobferry.plan.files import VARIABLE, run_tag, variables
 from jobferry.plan.model import Plan
 from jobferry.plan.resolved import ResolvedInput
 from jobferry.transport.shell_source import load
@@ -36,7 +36,7 @@ def assignments(plan: Plan, env: Mapping[str, str]) -> str:
     words = [f"jf_var_{name}={quote(values.get(name, ''))}" for name in variables(plan)]
     if any(output.url for output in plan.job.spec.outputs):
         words.append(f"jf_tag={quote(run_tag(plan.job))}.{int(env.get('JOBFERRY_INDEX', 0))}")
-        words.append(f"jf_contested={'1' if not plan.shares_folder and may_share_urls(plan) else ''}")
+        words.append(f"jf_contested={'1' if not plan.shares_folder and plan.may_share_urls else ''}")
     return " ".join(words) or ":"
 
 

@@ -76,6 +76,7 @@ def make_plan(
         plan = replace(plan, queue=backend.parallel_queue)
     limits.check_values(resources, plan.time_limit, plan.queue, plan.account, backend.limits)
     _check_needs(plan)
+    plan = replace(plan, may_share_urls=bool(files.sharing_outputs(plan)))
     files.check(plan)
     if hidden := sorted(filter(SHELL_VARIABLE.fullmatch, resolved.secrets)):
         raise Refusal(f"{hidden[0]} cannot hold a Secret's value, since a shell treats that name as its own")

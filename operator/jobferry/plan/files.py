@@ -35,8 +35,8 @@ def check(plan: Plan) -> None:
     if spec.array and any(output.result for output in spec.outputs):
         raise Refusal("The tasks of an array cannot share status.results; give the output a url")
     # An array that is under way is left to finish. Its tasks find out for themselves.
-    if not plan.job.status.array or plan.job.status.finished:
-        for output in _sharing_outputs(plan):
+    if plan.may_share_urls and (not plan.job.status.array or plan.job.status.finished):
+        for output in sharing_outputs(plan):
             url = output.url or ""
             # Without a shared folder, only a store that keeps metadata can say whose a file is.
             unchecked = url.startswith("http") and not plan.shares_folder and _is_shared(_name(output), plan)
@@ -56,12 +56,7 @@ def run_tag(job: BatchJob) -> str:
     return f"{job.metadata.name[:_TAGGED_NAME]}:{job.folder_id}-{job.status.run or 1}"
 
 
-def may_share_urls(plan: Plan) -> bool:
-    """True if only the names of their files keep the outputs of an array's tasks apart."""
-    return bool(_sharing_outputs(plan))
-
-
-def _sharing_outputs(plan: Plan) -> list[Output]:
+def sharing_outputs(plan: Plan) -> list[Output]:
     """List the outputs whose URL is the same for two tasks."""
     return [output for output in plan.job.spec.outputs if output.url and _is_shared(output.url, plan)]
 

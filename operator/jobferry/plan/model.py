@@ -58,6 +58,8 @@ class Plan:
     resolved: ResolvedReferences = field(default_factory=ResolvedReferences)
     shares_folder: bool = True
     """As in the backend's capabilities."""
+    may_share_urls: bool = False
+    """Only the names of their files keep the outputs of an array's tasks apart."""
     attempt: int = 1
     array_size: int = 0
     """Of the scheduler's own array, where one submission carries several tasks."""
