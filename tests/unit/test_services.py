@@ -2,9 +2,11 @@
 
 import contextlib
 import json
+import os
 import re
 import subprocess
 import time
+from dataclasses import replace
 from email.utils import formatdate
 
 import pytest
@@ -21,6 +23,7 @@ from jobferry.errors import Refusal
 from jobferry.jobscript.job_files import shell_path
 from jobferry.lifecycle.evidence import Claim, Stage
 from jobferry.plan.builder import make_plan
+from jobferry.plan.resolved import ResolvedInput
 from jobferry.transport.http import pause_for
 from tests.unit.builders import TOKEN, backend_spec, ending, job
 
@@ -185,6 +188,19 @@ def test_a_bundle_runs_its_command_once_in_any_root(tmp_path_factory, root, word
     env = {"HOME": str(home), "PATH": "/usr/bin:/bin", "JOBFERRY_NODE_DIR": str(home)}
     assert [subprocess.run(["sh", "-c", text], env=env).returncode for _ in range(2)] == [3, 255]
     assert (home / "ran").read_bytes().decode() == f"[{word}]"
+
+
+def test_a_bundle_removes_an_input_from_a_secret_even_from_a_read_only_folder(tmp_path):
+    traits = requests.Traits(backend_spec())
+    wanted = {"path": "key", "secretKeyRef": {"name": "api", "key": "key"}}
+    one = launch(traits, script="cp key result; echo more >>result; chmod a-w .", inputs=[wanted])
+    sources = [ResolvedInput(input=one.plan.job.spec.inputs[0], content=b"sesame")]
+    plan = replace(one.plan, resolved=replace(one.plan.resolved, sources=sources))
+    as_a_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    text = bundle.script(traits, replace(one, plan=plan), root='"$HOME"')
+    env = {"HOME": str(tmp_path), "SLURM_JOB_ID": "7", "PATH": "/usr/bin:/bin"}
+    subprocess.run([*as_a_user, "sh"], input=text, text=True, env=env, check=True)
+    assert [path.name for path in tmp_path.glob("jobs/*/*/run-1/*")] == ["result"]
 
 
 def test_a_bundles_time_limit_counts_from_the_start_in_its_record(tmp_path):

@@ -53,7 +53,7 @@ _READING = fill(
 )
 _RECEIPTS = _functions("login/caution", "login/receipts")
 _HINTS = _functions("login/hints")
-_REMOVING = _functions("login/caution", "login/journal", "login/remove")
+_REMOVING = _functions("login/caution", "login/journal", "copies", "login/remove")
 _IN_ATTEMPT = _functions("login/caution", "login/attempt")
 _STAGING = _functions("login/caution", "login/attempt", "on_login")
 _APPENDING = _functions("login/append")

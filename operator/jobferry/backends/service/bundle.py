@@ -16,7 +16,7 @@ from jobferry.jobscript.layout import AttemptFolder, JobFolder
 from jobferry.lifecycle.evidence import Observation, Record
 from jobferry.plan.script import unix_lines
 
-_BODY = files(__package__).joinpath("bundle.sh").read_text(encoding="utf-8")
+_BODY = job_files.source("copies.sh") + files(__package__).joinpath("bundle.sh").read_text(encoding="utf-8")
 _SAVE_ENV = f'cd "$0" && {job_files.save_login_env(winners=".*")}:\n'
 _NAMING_PATHS = (job_files.JOB_SCRIPT, "command", "epilogue", job_files.STAGING)
 

@@ -1,14 +1,6 @@
-# Follows a header that sets the jf_ values and defines jf_unpack and jf_report.
+# Follows copies.sh, and a header that sets the jf_ values and defines jf_unpack and jf_report.
 
 jf_record_of() { printf '%s\n' "jobferry-exit 1" "id $jf_id" "code 255" "error $1" end; }
-
-# Each link leads to where a Secret was put as an input. A file that has changed since is a result.
-jf_remove_copies() {
-    for jf_link in "$jf_files"/input.*.placed*; do
-        [ "$jf_work_dir" ] && jf_copy=$(readlink "$jf_link") && cmp -s "$jf_copy" "${jf_link%.placed*}" &&
-            rm -f "$jf_copy"
-    done
-}
 
 # The exit code is all that some services pass on, so it is 0 only if everything went well.
 jf_last() {
@@ -23,7 +15,7 @@ jf_last() {
     # These hold the values of Secrets, and the operator cannot come back for them. They go before the
     # report, during which a job that has been cancelled can be killed.
     jf_login=$(cat "$jf_files/login-env" 2>/dev/null)
-    jf_remove_copies 2>/dev/null
+    [ -z "$jf_work_dir" ] || jf_remove_copies "${jf_work_dir%/*}" "$jf_files"/input.*.placed* 2>/dev/null
     cd "$jf_files" 2>/dev/null && rm -f command epilogue login-env credentials.* input.*
     [ $jf_end = 0 ] || [ -z "$jf_said" ] || (
         eval "$jf_login"

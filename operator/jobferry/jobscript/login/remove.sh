@@ -1,4 +1,4 @@
-# Removes jobs' folders, or all but their results. It needs journal.sh, and jf_journal to name the job's entry.
+# Removes jobs' folders, or all but their results. It needs copies.sh, journal.sh and the variable jf_journal.
 
 # jf_bury ROOT TOMBSTONE FOLDER: leaves a job's tombstone, after which none of its attempts can start or be
 # adopted. Where a full disk takes none, it still removes the entry and the Secrets before it ends the step.
@@ -21,7 +21,7 @@ jf_keep() {
     jf_bury "$1" "$2" "$3"
     [ -d "$3" ] && [ ! -h "$3" ] || return 0
     cd "$3" || exit
-    jf_remove_copies
+    jf_remove_all_copies
     find . ! -path . ! -path './jf*' -prune -o -name 'submission.*' -prune -exec rm -rf {} + -o ! -type d \
         ! -name stdout ! -name stderr ! -name 'std*.file' ! -name 'scheduler.*.out' -exec rm -f {} + &&
         rm -rf image-* delivered-* deleted && printf '%s\n' "$4" >deleted && return $jf_status
@@ -42,27 +42,12 @@ jf_scrub() {
     [ -d "$1" ] && [ ! -h "$1" ] || return 0
     cd "$1" && shift || exit
     for jf_token; do [ ! -d "$jf_token" ] || return 0; done
-    jf_remove_copies
+    jf_remove_all_copies
     find . ! -path . ! -path './jf*' -prune -o ! -type d \( -name command -o -name epilogue -o -name staging \
         -o -name masks -o -name 'input.*' -o -name 'credentials.*' \) -exec rm -f {} + && return $jf_status
 }
 
-# jf_remove_copies: removes the inputs from Secrets below the present job's folder, and sets jf_status.
-jf_remove_copies() {
-    jf_here=$(pwd -P) jf_status=0
-    # Each such link leads to where a Secret was put as an input. A file that has changed since is a result.
-    for jf_link in jf*/input.*.placed* jf*/*/input.*.placed*; do
-        jf_copy=$(readlink "$jf_link") || continue
-        case $jf_copy in "$jf_here"/run-*) ;; *) continue ;; esac
-        [ ! -f "$jf_copy" ] || [ ! -f "${jf_link%.placed*}" ] || ! cmp -s "$jf_copy" "${jf_link%.placed*}" ||
-            jf_unlink "$jf_copy" || jf_status=1
-    done
-}
-
-# jf_unlink FILE: removes a file, even from a folder that the job has made read-only.
-jf_unlink() {
-    if [ -w "${1%/*}" ]; then rm -f "$1"; else chmod u+w "${1%/*}" && rm -f "$1" && chmod u-w "${1%/*}"; fi
-}
+jf_remove_all_copies() { jf_remove_copies . jf*/input.*.placed* jf*/*/input.*.placed*; }
 
 # jf_empty_trash ROOT: works in the background, since a large folder can take longer than a session may.
 jf_empty_trash() {
