@@ -21,6 +21,7 @@ from jobferry.api.schema import Model
 from jobferry.api.status import JobStatus
 from jobferry.api.token import PATH_SAFE_TOKEN
 from jobferry.jobscript.layout import FOLDER_NAME, JobFolder
+from jobferry.lifecycle import adoption
 from jobferry.lifecycle.evidence import EarlierRun, Found
 from jobferry.transport.shell import TIMEOUT
 
@@ -53,7 +54,7 @@ class Entry:
     def of(cls, job: BatchJob, folder: JobFolder, backend_id: str) -> "Entry":
         """Return the entry for the job's status. One of format 1 gets a lineage with no submissions."""
         status = job.status
-        lineage = status.lineage or Lineage(id=job.folder_id, apart=True, expired_at=status.final_entry)
+        lineage = adoption.lineage_of(job)
         status = status.but(lineage=lineage)
         head = f"{lineage.serial} {lineage.head or _NO_HEAD} {backend_id}"
         stored = _Stored(name=job.metadata.name, status=status.but(conditions=[]).in_this_format())

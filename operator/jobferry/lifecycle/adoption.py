@@ -33,15 +33,27 @@ class Resolved:
     """Says which run it has taken over, if any."""
 
 
+def is_new(job: BatchJob) -> bool:
+    """True if nothing of the job was ever submitted, as far as its status knows."""
+    status = job.status
+    return not (status.lineage or status.leftovers or status.expiries or edits.has_begun(status))
+
+
+def lineage_of(job: BatchJob) -> Lineage:
+    """Return the job's lineage, or else one with no submissions.
+
+    A run that began without a lineage has its folder, and cannot move to another.
+    """
+    return job.status.lineage or Lineage(
+        id=job.folder_id, apart=not is_new(job) or None, expired_at=job.status.final_entry
+    )
+
+
 def with_submission(job: BatchJob, status: JobStatus, token: Token) -> JobStatus:
     """Add to the lineage, if `status` records an attempt or a batch that the job's present status lacks."""
     if set(status.live_tokens) <= set(job.status.live_tokens):
         return status
-    # A run that began without a lineage has its folder, and cannot move to another.
-    has_past = edits.has_begun(job.status) or bool(job.status.leftovers or job.status.expiries)
-    lineage = status.lineage or Lineage(
-        id=job.folder_id, apart=has_past or None, expired_at=job.status.final_entry
-    )
+    lineage = status.lineage or lineage_of(job)
     return status.but(lineage=lineage.with_submission(token))
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from jobferry import clock
 from jobferry.api import names
 from jobferry.api.job import BatchJob
-from jobferry.api.lineage import Lineage
 from jobferry.api.token import Token
 from jobferry.controller.backend.pools import Pool
 from jobferry.controller.backend.reconciler import BackendReconciler
@@ -86,7 +85,7 @@ class Adopter:
         self, job: BatchJob, runs: Mapping[EarlierRun, RunningBackend]
     ) -> adoption.Resolved | Retryable | None:
         """Adopt one of these runs, or say why the job is held. None if none of them is the job's."""
-        lineage = job.status.lineage or Lineage(id=job.folder_id, apart=not search.is_new(job))
+        lineage = adoption.lineage_of(job)
         searching, found = job.but(status=job.status.but(lineage=lineage)), Found(tuple(runs))
         verdict = adoption.resolve(searching, found, lambda run: runs[run].placement, self._is_ours)
         return verdict if isinstance(verdict, Retryable) or verdict.adopted else None

@@ -84,15 +84,13 @@ class JobFinalizer:
     def _hand_over_secrets(self, job: BatchJob, state: JobState) -> bool:
         """Have an orphan's Secrets removed once it has ended. True if it need wait no longer."""
         cleanup = state.cleanup = state.cleanup or Cleanup()
-        answers = {
-            place.where: (place, self._why_secrets_stay(job, place, state)) for place in job.status.folders
-        }
-        for place, why in answers.values():
+        answers = [(place, self._why_secrets_stay(job, place, state)) for place in job.status.folders]
+        for place, why in answers:
             if why and cleanup.is_news(f"secrets {place.where}"):
                 self._warn(
                     job, "SecretsLeft", f"Its Secrets may stay in {place.folder} on {place.site}: {why}"
                 )
-        return all(why is not None for _, why in answers.values())
+        return all(why is not None for _, why in answers)
 
     def _why_secrets_stay(self, job: BatchJob, place: Placement, state: JobState) -> str | None:
         """Hand one folder of an orphan to its backend, and say why that has failed. None until it is known.

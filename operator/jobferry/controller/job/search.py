@@ -14,22 +14,16 @@ from jobferry.controller.backend.pools import Pool
 from jobferry.controller.backend.running import RunningBackend
 from jobferry.dispatch.errands import Chore, Errand
 from jobferry.errors import NotReadyReason
-from jobferry.lifecycle import adoption, edits, expiry
+from jobferry.lifecycle import adoption, expiry
 from jobferry.lifecycle.evidence import EarlierRun, Retryable
 
 # A cluster that has been rebuilt has long adopted its runs by then.
 _RECOVERY = timedelta(days=1)
 
 
-def is_new(job: BatchJob) -> bool:
-    """True if nothing of the job was ever submitted, as far as its status knows."""
-    status = job.status
-    return not (status.lineage or status.leftovers or status.expiries or edits.has_begun(status))
-
-
 def may_adopt(job: BatchJob) -> bool:
     """True if the job is new, and has not been told to run anew."""
-    return is_new(job) and job.metadata.annotations.get(names.ADOPT_ANNOTATION) != adoption.NONE
+    return adoption.is_new(job) and job.metadata.annotations.get(names.ADOPT_ANNOTATION) != adoption.NONE
 
 
 def may_find(job: BatchJob, backends: Sequence[RunningBackend]) -> bool:
@@ -57,7 +51,8 @@ def runs_of(
             return False
         # Another cluster may have written the name since the last inspection.
         return bool(
-            journal.may_know(job) or (chosen and is_new(job) and not all(map(is_ours, journal.users)))
+            journal.may_know(job)
+            or (chosen and adoption.is_new(job) and not all(map(is_ours, journal.users)))
         )
 
     knowing = [*filter(is_worth_a_look, backends)]
