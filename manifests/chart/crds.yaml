@@ -536,6 +536,23 @@ spec:
                         - name
                         - key
                         type: object
+                      columns:
+                        description: The variables for the columns of a list that has no header. A first row with
+                          these names is skipped.
+                        items:
+                          maxLength: 256
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be letters, digits and _, with no digit first, such as MY_VAR
+                            rule: self.matches(r'^[A-Za-z_][A-Za-z0-9_]*$')
+                        maxItems: 256
+                        minItems: 1
+                        type: array
+                      comment:
+                        description: 'Rows that begin with this text, such as #, are left out. If it is empty, every
+                          row is data.'
+                        maxLength: 16
+                        type: string
                     required:
                     - configMapKeyRef
                     type: object
@@ -1344,6 +1361,9 @@ spec:
                   memory:
                     description: The memory that was asked for.
                     type: string
+                  givenName:
+                    description: The name that an option gave to the job, by which accounting is searched for it.
+                    type: string
                 required:
                 - number
                 - token
@@ -1444,6 +1464,10 @@ spec:
                           type: number
                         memory:
                           description: The memory that was asked for.
+                          type: string
+                        givenName:
+                          description: The name that an option gave to the job, by which accounting is searched
+                            for it.
                           type: string
                       required:
                       - token

@@ -60,7 +60,7 @@ def test_a_job_that_spoils_its_folder_says_so_and_holds_up_no_other(run, slurm):
     locked = run(script="chmod a-w ..; exit 42", retry=[{"exitCodes": [42], "limit": 1}])
     waiting = locked.shows(reason="BackendNotReady")
     assert "Permission denied" in waiting["message"]
-    assert run(script="touch ../format.2").outcome() == ("Completed", 0)
+    assert run(script="touch ../format.4").outcome() == ("Completed", 0)
     assert (claimless.outcome(), len(claimless.status["attempts"])) == (("Lost", 255), 1)
     slurm.login.sh(f"chmod u+w {waiting['attempt']['placement']['folder']}")
     assert (locked.outcome(), len(locked.status["attempts"])) == (("Error", 42), 2)

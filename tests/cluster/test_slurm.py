@@ -61,7 +61,7 @@ def test_a_scripts_directives_count_unless_the_spec_outranks_them(run, slurm):
     job = run(script=script, resources={"cpu": 3})
     assert job.outcome() == ("Completed", 0)
     assert slurm.output(job) == "short 3\n"
-    eventually(lambda: [event.reason for event in job.events()].count("OptionDropped") == 2)
+    eventually(lambda: [event.reason for event in job.events()].count("OptionDropped") == 1)
 
 
 @pytest.mark.parametrize(
@@ -131,13 +131,14 @@ def test_a_dead_node_loses_the_job_and_nothing_runs_it_again(run, slurm):
     assert slurm.output(job) == "ran\n"
 
 
-def test_a_submission_that_times_out_and_still_lands_runs_once(namespace, slurm):
+@pytest.mark.parametrize("naming", ["", "#SBATCH --job-name=mine\n"])
+def test_a_submission_that_times_out_and_still_lands_runs_once(namespace, slurm, naming):
     shims, ledger = slurm.shims(), f"{slurm.folder()}/ledger"
     slurm.backend(namespace, setup=shims.setup).shows("Ready")
     controller = slurm.slurm.daemon("slurmctld")
     controller.pause()
     try:
-        job = slurm.job(namespace, script=f"echo ran >>{ledger}")
+        job = slurm.job(namespace, script=f"{naming}echo ran >>{ledger}")
         job.until(lambda status: "Socket timed out" in status["message"])
     finally:
         controller.resume()

@@ -45,6 +45,29 @@ def test_accounting_gives_the_verdict_and_the_record_the_code(namespace, operato
     assert [job.outcome() for job in jobs.values()] == list(jobs)
 
 
+def test_accounting_has_a_named_job_whose_answer_was_lost(namespace, operator, site):
+    shims, gate = site.shims(), f"{site.folder()}/gate"
+    site.backend(namespace, setup=shims.setup, accountingDelay="1h").shows("Ready")
+    # Until the gate opens, no listing tells the operator the ids.
+    shims.inject(
+        "squeue", f"[ -e {gate} ] || {{ echo 'JOBID|NAME|STATE|EXIT_CODE|NODELIST|REASON|'; exit; }}"
+    )
+    shims.inject("sacct", f"[ -e {gate} ] || exit 0")
+    shims.inject(
+        "sbatch", '[ ! -e job.sh ] || { scancel "$("$real" "$@")"; echo Something broke; exit 124; }'
+    )
+    scripts = {name: f"#SBATCH --hold -J '{name}'\ntrue" for name in ("Align_S1", "a, b")}
+    for name, script in scripts.items():
+        site.login.sh(f"rm -f {gate}")
+        job = site.job(namespace, script=script)
+        job.until(lambda status: "Something broke" in status["message"])
+        eventually(lambda name=name: name in site.login.sh("sacct -X -n -P -S now-600 -o JobName"))
+        eventually(lambda: not site.login.sh("squeue --me -t all -h").strip(), patience=150)
+        site.login.sh(f"touch {gate}")
+        assert (job.outcome(), job.status["nativeState"]) == (("Cancelled", 255), "CANCELLED")
+    assert shims.submissions() == 2
+
+
 def test_the_record_stands_in_while_accounting_is_down(namespace, operator, site):
     backend = site.backend(namespace)
     gate = f"{site.folder()}/gate"

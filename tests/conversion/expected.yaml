@@ -15,7 +15,6 @@ aalto.slurm:
   name: aalto
   timeLimit: 25m
   resources: {memory: 750Mi}
-  array: {count: 4, parallelism: 2}
   nativeArgs: [-n 1, --output=walk_%A_%a.log]
 dmog.slurm:
   name: render
@@ -31,34 +30,25 @@ ucl.sge:
   timeLimit: 1h30m
   workingDir: /tmp
   resources: {cpu: 3}
-  array: {count: 4, parallelism: 2}
   nativeArgs: [-l h_vmem=2G]
 wynton.sge:
   name: wynton
   timeLimit: 1d12h
-  stdout: dock.log
-  stderr: dock.log
-  nativeArgs: [-S /bin/bash, -cwd, -r y, -l mem_free=300M]
+  nativeArgs: [-S /bin/bash, -cwd, -r y, -j y, -o dock.log, -l mem_free=300M]
 serial.sge:
   name: serial
-  queue: all.q
-  timeLimit: 10m
-  resources: {memory: 1536Mi, gpu: 1}
 miami.lsf:
   name: reef
   account: corals
   queue: general
   timeLimit: 2h15m
   resources: {nodes: 2, tasksPerNode: 4}
-  array: {count: 8, parallelism: 3}
   nativeArgs: [-o reef.%J.%I.out, "-R 'rusage[mem=900]'", -N, -u alice@example.org]
 olcf.lsf:
   name: plasma7
   account: ABC321
   timeLimit: 1h30m
-  stdout: plasma.out
-  stderr: plasma.err
-  nativeArgs: [-nnodes 4, -alloc_flags 'smt2 nvme']
+  nativeArgs: [-nnodes 4, -alloc_flags 'smt2 nvme', -o plasma.out, -e plasma.err]
 alcf.pbs:
   name: alcf
   account: Turbines
@@ -71,7 +61,6 @@ ncar.pbs:
   queue: main
   timeLimit: 40m
   resources: {nodes: 1, tasksPerNode: 8, cpu: 4, memory: 100Gi, gpu: 2}
-  array: {count: 30}
   nativeArgs: [-j oe, -k eod]
 ghent.torque:
   name: spectra

@@ -63,9 +63,39 @@ def test_an_option_stays_native_where_a_field_would_mean_something_else(directiv
     assert fields(converted("-", stdin=f"{directives}\ntrue\n")) == {"nativeArgs": native}
 
 
-def test_only_the_array_directive_stays_in_the_script():
+def test_only_the_array_and_the_name_stay_in_the_script():
     script = converted("-", stdin="#!/bin/sh\n# Why\n#SBATCH -c 2 -a 5-7\n#SBATCH -p a\ntrue\n")["spec"]
-    assert script["script"] == "#!/bin/sh\n# Why\n#SBATCH -a 5-7\ntrue\n"
+    assert script["script"] == "#!/bin/sh\n# Why\n#SBATCH --job-name=job\n#SBATCH -a 5-7\ntrue\n"
+
+
+@pytest.mark.parametrize(
+    "text", ['#!/bin/sh\n#SBATCH -J a -c 2\nsbatch "$0"\n', "#!/bin/sh\n#$ -N a -q b\ntrue\n#$ -v LATE=1\n"]
+)
+def test_a_script_that_needs_its_directives_where_they_are_stays_whole(text):
+    assert converted("-", stdin=text)["spec"] == {"backend": "site", "script": text}
+
+
+@pytest.mark.parametrize(
+    ("directive", "needs"),
+    [
+        ("#$ -hold_jid First_1,second", [("first-1", "Finished"), ("second", "Finished")]),
+        (
+            "#BSUB -w \"done(a) && ended('b') && exit(c) && d\"",
+            [*zip("abcd", ["Succeeded", "Finished", "Failed", "Succeeded"], strict=True)],
+        ),
+    ],
+)
+def test_a_dependency_by_name_becomes_depends_on(directive, needs):
+    expected = [{"name": name, "condition": condition} for name, condition in needs]
+    assert fields(converted("-", stdin=f"{directive}\ntrue\n")) == {"dependsOn": expected}
+
+
+def test_a_script_that_requeues_itself_is_allowed_to_with_a_note():
+    done = run("-", stdin="#!/bin/sh\nscontrol requeue $SLURM_JOB_ID\n")
+    assert (fields(yaml.safe_load(done.stdout)), "more than once" in done.stderr) == (
+        {"nativeArgs": ["--requeue"]},
+        True,
+    )
 
 
 def test_a_script_from_windows_gives_the_same_job():
@@ -75,8 +105,8 @@ def test_a_script_from_windows_gives_the_same_job():
 
 
 def test_a_script_with_tabs_stays_readable():
-    done = run("-", stdin="if true; then \n\ttrue\nfi\n")
-    assert "script: |\n    if true; then \n    \ttrue\n    fi\n" in done.stdout
+    done = run("-", stdin="#!/bin/sh\nif true; then \n\ttrue\nfi\n")
+    assert "script: |\n    #!/bin/sh\n    if true; then \n    \ttrue\n    fi\n" in done.stdout
 
 
 def test_type_chooses_among_schedulers_and_a_late_directive_is_pointed_out():
@@ -84,7 +114,7 @@ def test_type_chooses_among_schedulers_and_a_late_directive_is_pointed_out():
     assert yaml.safe_load(done.stdout)["spec"] == {
         "backend": "site",
         "queue": "b",
-        "script": "true\n#SBATCH -c 2\n",
+        "script": "#SBATCH --job-name=job\ntrue\n#SBATCH -c 2\n",
     }
     assert "after the first command: #SBATCH -c 2" in done.stderr
 
@@ -93,16 +123,21 @@ def test_type_chooses_among_schedulers_and_a_late_directive_is_pointed_out():
     ("text", "words"),
     [
         ("#SBATCH --wait\ntrue", "--wait is refused"),
-        ("#SBATCH --array=1,5\ntrue", "not one range"),
-        ("#SBATCH --array=9-1\ntrue", "has 0 tasks"),
+        ("#SBATCH --array=9-1\ntrue", "runs backwards"),
+        ("#$ -hold_jid step*\ntrue", "spec.dependsOn"),
+        ("#SBATCH -n 1 --exclusive\n#SBATCH hetjob\ntrue", "heterogeneous"),
+        *(
+            (text, "It is no script")
+            for text in ("samples:\n- a\n", "a,b\n1,2\n", "import os\n", "# Notes\nRun it")
+        ),
         ("#SBATCH --gres=gpu:9999\ntrue", "spec.resources.gpu"),
         ("#SBATCH -J 'a\ntrue", "cannot be read"),
         ("#SBATCH -p a\n#PBS -q a\ntrue", "--type"),
         ("#!/bin/sh\n#$ -S /bin/csh\ntrue", "names the shell"),
         ("#BSUB -q\ntrue", "-q needs a value"),
         (" \n", "blank"),
-        ("true\0", "NUL"),
-        pytest.param("true\n" * 30_000, "at most 131071", id="long"),
+        ("#!/bin/sh\ntrue\0", "NUL"),
+        pytest.param("#!/bin/sh\n" + "true\n" * 30_000, "at most 131071", id="long"),
         (b"true\n# \xe9\n", "line 2 is not UTF-8"),
     ],
 )

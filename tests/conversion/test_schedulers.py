@@ -6,6 +6,7 @@ import pytest
 
 from jobferry.plan import native
 from tests.conversion.test_manifests import EXPECTED, SCRIPTS, converted, run
+from tests.conversion.test_workloads import JOB
 from tests.harness.waiting import eventually
 from tests.targets.sge import GridEngineTarget
 
@@ -17,8 +18,9 @@ SLURM_FIELDS = (
 
 def test_the_api_server_accepts_every_manifest(cluster):
     documents = "---\n".join(run(SCRIPTS / name).stdout for name in EXPECTED)
+    documents += "".join(f"---\n{run('-', *kind, stdin=JOB).stdout}" for kind in ((), ("--type", "pod")))
     said = cluster.kubectl("create", "--dry-run=server", "-f", "-", stdin=documents)
-    assert len(said.splitlines()) == len(EXPECTED)
+    assert len(said.splitlines()) == len(EXPECTED) + 2
 
 
 def both_held(namespace, target, name, submit):
@@ -47,7 +49,7 @@ def test_slurm_gives_the_same_resources(namespace, slurm, name):
     by_hand, token = both_held(namespace, slurm, name, "sbatch --parsable --hold")
     original = resources(by_hand)
     slurm.login.sh(f"scancel {by_hand}")
-    ours = eventually(lambda: re.search(rf"(\d+) {token}", slurm.login.sh("squeue --me -h -o '%F %j'")))
+    ours = eventually(lambda: re.search(rf"(\d+) .*/{token}", slurm.login.sh("squeue --me -h -o '%F %Z'")))
     assert {"TimeLimit", "NumCPUs"} < original.keys()
     assert resources(ours[1]) == original
 

@@ -74,7 +74,7 @@ def frames(text):
 
 def sheet(text):
     with contextlib.suppress(Refusal):
-        rows = sheets.from_sheet(text)
+        rows = sheets.read(text).rows
         assert rows
         assert all(row.keys() == rows[0].keys() for row in rows)
 

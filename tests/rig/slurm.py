@@ -18,7 +18,7 @@ from jobferry.errors import BackendError, NotReadyReason
 
 _STUB = Path(__file__).with_name("stub.sh")
 _COMMANDS = ("sbatch", "squeue", "sacct", "scancel", "sinfo", "scontrol", "gate", "date", "bash")
-_HEADER = "JOBID|NAME|STATE|EXIT_CODE|NODELIST|REASON|\n"
+_HEADER = "JOBID|NAME|STATE|EXIT_CODE|NODELIST|REASON|WORK_DIR|\n"
 _SCHEDULING_INTERVAL = 1
 
 
@@ -34,7 +34,8 @@ class SlurmJob:
 
     def row(self):
         reason = "None" if self.state != "PENDING" else "JobHeldUser" if self.held else "Priority"
-        return f"{self.id}|{self.name}|{self.state}|{self.code}|{'node1' if self.process else ''}|{reason}|\n"
+        node = "node1" if self.process else ""
+        return f"{self.id}|{self.name}|{self.state}|{self.code}|{node}|{reason}|{self.folder}|\n"
 
 
 class StubSlurm:

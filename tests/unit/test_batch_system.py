@@ -23,7 +23,7 @@ from tests.unit.builders import TOKEN, backend_spec, job
 
 SETUP = """
 sbatch() { case $1 in --version) echo slurm 24.11.5 ;; *) . ~/sbatch ;; esac; }
-squeue() { case $* in *WorkDir*) cat ~/origins ;; *) . ~/squeue && cat ~/listing ;; esac; }
+squeue() { . ~/squeue && cat ~/listing; }
 scancel() { echo "$@" >>~/cancelled; [ ! -e ~/refusing ] || { echo Use the portal >&2; false; }; }
 sacct() { . ~/sacct; }
 """
@@ -33,7 +33,7 @@ class Scene:
     def __init__(self, home):
         self.home = home
         self.says("echo 7")
-        self.sets(squeue="", origins="7|/home/elsewhere", sacct="echo accounting storage is disabled; false")
+        self.sets(squeue="", sacct="echo accounting storage is disabled; false")
         self.restart()
 
     def restart(self):
@@ -162,13 +162,28 @@ def test_a_stranger_with_the_id_is_neither_followed_nor_cancelled(scene, name, f
     assert scene.cancel([handle])[0] == []
 
 
+@pytest.mark.parametrize(("name", "is_asked_for"), [("Align_S1", True), ("a, b|c", False)])
+def test_a_named_job_whose_answer_was_lost_is_found_by_its_folder(scene, name, is_asked_for):
+    (handle,), _ = scene.submit()
+    handle, folder = replace(handle, given_name=name), f"{handle.folder}/{TOKEN}"
+    scene.lists(f"6|{name}|PENDING|0:0||None|/home/lab|", f"7|{name}|PENDING|0:0||None|{folder}|")
+    assert scene.observe([handle])[0].native_id == "7"
+    scene.lists()
+    scene.sets(sacct=f'echo "$*" >~/asked; echo "7|{name}|CANCELLED|0:0|None assigned|{folder}|"')
+    (seen,) = scene.observe([handle])
+    assert (seen.native_id, seen.reason) == ("7", "Cancelled")
+    assert ("--name" in (scene.home / "asked").read_text()) == is_asked_for
+
+
 @pytest.mark.parametrize(("state", "stage"), [("PENDING", Stage.WAITING), ("RUNNING", Stage.RUNNING)])
 def test_a_renamed_job_is_known_by_its_id_and_its_folder(scene, state, stage):
     (handle,), _ = scene.submit()
     handle = replace(handle, native_id="7")
     scene.restart()
-    scene.lists(f"7|stage2|{state}|0:0|n1|None|", f"8|child|{state}|0:0|n1|None|")
-    scene.sets(origins=f"7|{handle.folder}/{TOKEN}\n8|{handle.folder}/{TOKEN}")
+    scene.lists(
+        f"7|stage2|{state}|0:0|n1|None|{handle.folder}/{TOKEN}|",
+        f"8|child|{state}|0:0|n1|None|{handle.folder}/run-1|",
+    )
     assert scene.observe([handle])[0].stage is stage
     assert scene.cancel([handle])[0] == ["7"]
 
@@ -182,7 +197,7 @@ def test_a_renamed_job_is_known_by_its_id_and_its_folder(scene, state, stage):
     ],
 )
 def test_without_its_folder_only_a_job_under_way_counts_as_renamed(scene, monkeypatch, files, stage):
-    monkeypatch.setattr(Slurm, "parse_origins", lambda *_: None)
+    monkeypatch.setattr(Slurm, "lists_folders", False)
     (handle,), _ = scene.submit()
     write(handle, **files)
     scene.lists("7|stage2|RUNNING|0:0|n1|None|")

@@ -5,13 +5,22 @@ import subprocess
 import pytest
 
 from jobferry.api.attempt import Attempt
+from jobferry.backends import attempt_files
+from jobferry.backends.contract import Handle, Launch
 from jobferry.backends.registry import DRIVERS
 from jobferry.errors import Refusal
 from jobferry.jobscript import streams
+from jobferry.jobscript.layout import AttemptFolder, JobFolder
 from jobferry.plan.builder import make_plan
 from tests.unit.builders import PLACE, TOKEN, backend_spec, job
 
-NODE = {"JOBFERRY_NAME": "align", "HOME": "/home/a", "SLURM_JOB_ID": "7", "SLURM_ARRAY_TASK_ID": "2"}
+NODE = {
+    "SLURM_JOB_NAME": "align",
+    "JOB_NAME": "align",
+    "HOME": "/home/a",
+    "SLURM_JOB_ID": "7",
+    "SLURM_ARRAY_TASK_ID": "2",
+}
 NODE |= {"LSB_JOBID": "7", "LSB_JOBINDEX": "2", "JOB_ID": "7", "SGE_TASK_ID": "2", "PBS_JOBID": "7.s"}
 
 
@@ -71,6 +80,13 @@ def test_a_field_outranks_a_directive_and_is_plain_text():
     assert plan("slurm", "--chdir=/data", workingDir="/other").working_dir == "/other"
 
 
+@pytest.mark.parametrize(("kind", "line"), [("slurm", "-D sub"), ("lsf", "-cwd sub"), ("torque", "-d sub")])
+def test_a_relative_folder_starts_in_the_working_folder(kind, line):
+    planned = plan(kind, line, workingDir="/data")
+    assert (planned.working_dir, planned.taken_over["subfolder"], planned.notices) == ("/data", "sub", [])
+    assert plan(kind, line).lacks_submit_folder
+
+
 @pytest.mark.parametrize(
     ("kind", "lines", "memory", "seconds"),
     [
@@ -91,26 +107,74 @@ def test_a_retry_raises_what_a_directive_asked_for(kind, lines, memory, seconds)
 
 
 @pytest.mark.parametrize(
-    ("kind", "line", "numbering"),
+    ("kind", "lines", "numbers", "parallelism"),
     [
-        ("slurm", "--array=1-2000%50", (1, 1)),
-        ("slurm", "-a 0-90:10", (0, 10)),
-        ("lsf", "-J 'run[5-9]%2'", (5, 1)),
-        ("sge", "-t 2-10:2", (2, 2)),
-        ("pbs", "-J 1-5", (1, 1)),
+        ("slurm", "--array=1-4%2", [1, 2, 3, 4], 2),
+        ("slurm", "-a 0-25:10", [0, 10, 20], None),
+        ("slurm", "-a 1-9|-a [7,2-3,3]", [2, 3, 7], None),
+        ("lsf", "-J 'run[5-9:2,12]%2'", [5, 7, 9, 12], 2),
+        ("sge", "-tc 3|-t 2-10:4", [2, 6, 10], 3),
+        ("pbs", "-J 1-3|-W max_run_subjobs=2", [1, 2, 3], 2),
+        ("torque", "-t 1,10-11%5", [1, 10, 11], 5),
     ],
 )
-def test_an_array_directive_numbers_the_tasks_and_needs_spec_array(kind, line, numbering):
-    planned = plan(kind, line, array={"count": 5})
-    assert (planned.numbering, planned.options, len(planned.notices)) == (numbering, [], 1)
-    with pytest.raises(Refusal, match=r"use spec\.array"):
-        plan(kind, line)
+def test_an_array_directive_makes_an_array(kind, lines, numbers, parallelism):
+    planned = plan(kind, lines)
+    array = planned.job.spec.array
+    assert ([*planned.numbering.numbers], array.count, array.parallelism) == (
+        numbers,
+        len(numbers),
+        parallelism,
+    )
+    assert (planned.options, planned.notices, planned.folder_per_task) == ([], [], False)
+
+
+def test_spec_array_outranks_the_directives_size_and_keeps_its_numbers():
+    planned = plan("slurm", "-a 10-20:10%2", array={"count": 3})
+    assert ([*planned.numbering.numbers], planned.job.spec.array.parallelism) == ([10, 20, 30], 2)
+    assert (len(planned.notices), planned.folder_per_task) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("indexes", "words"),
+    [
+        ("9-1", "backwards"),
+        ("1-$N", "no indexes"),
+        ("1-5:0", "no indexes"),
+        ("0-999999999", "at most 100000"),
+    ],
+)
+def test_indexes_that_make_no_array_are_refused(indexes, words):
+    with pytest.raises(Refusal, match=words):
+        plan("slurm", f"--array={indexes}")
+
+
+@pytest.mark.parametrize(
+    ("kind", "lines", "variables"),
+    [
+        ("slurm", "-J 'Align S1'", {"SLURM_JOB_NAME": "Align S1"}),
+        ("slurm", "-t 5", {"SLURM_JOB_NAME": "align"}),
+        ("sge", "-N S1", {"JOB_NAME": "S1"}),
+        ("lsf", "-J S1[4-5]", {"LSB_JOBNAME": "S1[5]", "LSB_JOBINDEX": "5"}),
+        ("pbs", "-N S1|-J 4-5", {"PBS_JOBNAME": "S1", "PBS_ARRAY_INDEX": "5"}),
+        ("torque", "-N S1|-t 4-5", {"PBS_JOBNAME": "S1-5"}),
+    ],
+)
+def test_a_job_sees_the_name_that_its_script_gives(kind, lines, variables):
+    planned, driver = plan(kind, lines), DRIVERS[kind](backend_spec(type=kind))
+    token = TOKEN.task(0) if planned.numbering else TOKEN
+    launch = Launch(handle=Handle(token=token, namespace="lab", name="align", index=1), plan=planned)
+    setting = attempt_files.setting_for(
+        driver, planned, [launch], AttemptFolder(JobFolder(PLACE.folder), token)
+    )
+    assert variables.items() <= {**setting.env, **setting.tasks.get(0, {})}.items()
 
 
 @pytest.mark.parametrize(
     ("lines", "spec", "words"),
     [
-        ("--array=1,5,9", {"array": {"count": 3}}, "not one range"),
+        ("--array=1,5,9", {"array": {"count": 4}}, "lists 3 tasks"),
+        ("-d singleton", {}, "goes by the job's name"),
         ("-c 1", {"retry": [{"limit": 1, "memoryFactor": 2}]}, "needs a size"),
         ("-c 1", {"retry": [{"limit": 1, "timeFactor": 2}]}, "needs a limit"),
         ("-t 1", {"timeLimitWarning": {"before": "1m"}}, "more than 1m"),

@@ -63,7 +63,7 @@ def test_a_job_is_rerun_only_if_it_asks():
 @pytest.mark.parametrize(
     "argument",
     [
-        *["-J 1-3", "-I", "-hI", "-z", "-W max_run_subjobs=2", "-u bob", "-q main@other"],
+        *["-J 1-3", "-I", "-hI", "-z", "-W array_indices_submitted=1-2", "-u bob", "-q main@other"],
         *["-W block=true", "-W umask=22,Block=true", "-W Job_Name=x", "--version", "--", "other.sh", "-l"],
     ],
 )

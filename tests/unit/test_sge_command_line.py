@@ -13,7 +13,7 @@ from jobferry.plan.builder import make_plan
 from jobferry.transport.shell import Reply
 from tests.unit.builders import TOKEN, backend_spec, job
 
-ALWAYS = "-terse -C '' -b n -sync n -S /bin/sh -cwd -j y -o 'scheduler.$JOB_ID.out' -N name"
+ALWAYS = "-terse -C '' -b n -sync n -cwd -j y -o 'scheduler.$JOB_ID.out' -N name"
 COMPLEXES = """\
 gpu       gpu     INT     <=  YES  YES  0  0
 cards     cards   INT     <=  YES  JOB  0  0
@@ -92,7 +92,7 @@ def test_a_whole_number_of_gpus_keeps_its_zeros():
 @pytest.mark.parametrize(
     "argument",
     [
-        "-t 1-3",
+        "-hold_jid first",
         "-sync y",
         "-now yes",
         "-b y",

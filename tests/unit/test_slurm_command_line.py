@@ -50,7 +50,11 @@ def spellings(name, shortest, letter=None, value=None):
         ({"queue": "gpu", "account": "a'b;c"}, {}, "--partition=gpu --account=a'b;c"),
         ({"timeLimit": "1s"}, {}, "--time=1"),
         ({"timeLimit": "1d30s"}, {}, "--time=1441"),
-        (resources(cpu="1500m", memory="1G", disk="2Gi"), {}, "--cpus-per-task=2 --mem=954M --tmp=2048M"),
+        (
+            resources(cpu="1500m", memory="1G", disk="2Gi"),
+            {},
+            "--ntasks=1 --cpus-per-task=2 --mem=954M --tmp=2048M",
+        ),
         (resources(gpu=2), {}, "--gres=gpu:2"),
         (resources(gpu=2, gpuModel="a100"), {}, "--gres=gpu:a100:2"),
         (resources(gpu=0), {"defaults": resources(gpu=1, gpuModel="a100")}, ""),
@@ -63,7 +67,7 @@ def spellings(name, shortest, letter=None, value=None):
         (resources("-N2-4", tasksPerNode=4), {}, "--ntasks-per-node=4 -N2-4"),
         (resources("-n", "16", tasksPerNode=4), {}, "--ntasks-per-node=4 -n16"),
         (resources(memory="8Gi"), {"memoryRequest": "None"}, ""),
-        (resources(memory="1000Mi", cpu=3), PER_CPU, "--cpus-per-task=3 --mem-per-cpu=334M"),
+        (resources(memory="1000Mi", cpu=3), PER_CPU, "--ntasks=1 --cpus-per-task=3 --mem-per-cpu=334M"),
         (
             resources(memory="8Gi", nodes=3, tasksPerNode=2),
             PER_CPU,
@@ -73,12 +77,12 @@ def spellings(name, shortest, letter=None, value=None):
         (resources("--ntasks-per-node=4", memory="8Gi"), PER_CPU, "--mem-per-cpu=2048M --ntasks-per-node=4"),
         (resources("-n4", memory="8Gi", nodes=2), PER_CPU, "--nodes=2 --mem-per-cpu=4096M -n4"),
         (resources("-c0", memory="8Gi"), PER_CPU, "--mem-per-cpu=8192M -c0"),
-        (resources(cpu=1), PARALLEL, "--cpus-per-task=1"),
-        (resources(cpu=1.5), PARALLEL, "--partition=mpi --cpus-per-task=2"),
+        (resources(cpu=1), PARALLEL, "--ntasks=1 --cpus-per-task=1"),
+        (resources(cpu=1.5), PARALLEL, "--partition=mpi --ntasks=1 --cpus-per-task=2"),
         (resources(nodes=2), PARALLEL | {"defaults": {"queue": "main"}}, "--partition=mpi --nodes=2"),
-        (resources(cpu="500m", nodes=2), PARALLEL, "--partition=mpi --nodes=2 --cpus-per-task=1"),
-        (resources(cpu=2) | {"queue": "own"}, PARALLEL, "--partition=own --cpus-per-task=2"),
-        (resources("-p own", cpu=2), PARALLEL, "--cpus-per-task=2 -pown"),
+        (resources(cpu="500m", nodes=2), PARALLEL, "--partition=mpi --nodes=2 --ntasks=2 --cpus-per-task=1"),
+        (resources(cpu=2) | {"queue": "own"}, PARALLEL, "--partition=own --ntasks=1 --cpus-per-task=2"),
+        (resources("-p own", cpu=2), PARALLEL, "--ntasks=1 --cpus-per-task=2 -pown"),
         (script("#SBATCH --ntasks=8"), PARALLEL, "--partition=mpi --ntasks=8"),
         (script("#SBATCH -c 8"), PARALLEL, "--partition=mpi -c8"),
         (script("#SBATCH -n 1"), PARALLEL, "-n1"),
@@ -98,7 +102,6 @@ def test_the_command_line_asks_for_what_the_job_needs(spec, backend, expected):
     ("option", "advice"),
     [
         (("wrap", 2, None, "true"), "spec.command"),
-        (("array", 2, "a", "0-9"), "more than once"),
         (("wait", 4, "W"), "kubectl wait"),
         (("test-only", 2), "no job"),
         (("quiet", 2, "Q"), "no job"),
@@ -142,17 +145,25 @@ def test_an_option_that_breaks_a_promise_is_refused_in_every_spelling_and_place(
 def test_a_field_outranks_a_directive_and_refuses_native_args_in_every_spelling(option, field, spec):
     for words in spellings(*option):
         directed = script(f"#SBATCH {' '.join(words)}", **spec)
-        assert [word for word in options(directed) if word not in ("-H", "-v", "-O")] == options(spec)
+        expected = [word for word in options(spec) if word != "--ntasks=1"]
+        assert [word for word in options(directed) if word not in ("-H", "-v", "-O")] == expected
         assert [f"spec.{field} outranks" in notice for notice in plan(directed).notices] == [True]
         with pytest.raises(Refusal, match=f"contradicts spec.{field}"):
             plan(spec | {"nativeArgs": words})
 
 
-def test_a_job_name_is_dropped_with_a_notice_in_every_spelling():
+def test_a_job_name_is_read_in_every_spelling():
     for words in spellings("job-name", 1, "J", "mine"):
         for spec in (resources(*words), script(f"#SBATCH {' '.join(words)}")):
-            assert "mine" not in "".join(options(spec))
-            assert ["mine" in notice for notice in plan(spec).notices] == [True]
+            assert (plan(spec).name, plan(spec).notices) == ("mine", [])
+
+
+def test_only_a_script_can_make_an_array_in_any_spelling():
+    for words in spellings("array", 2, "a", "0-9"):
+        assert plan(script(f"#SBATCH {' '.join(words)}")).job.spec.array.count == 10
+        for spec, backend in ((resources(*words), {}), ({}, {"defaults": resources(*words)})):
+            with pytest.raises(Refusal, match="more than once"):
+                plan(spec, backend)
 
 
 @pytest.mark.parametrize(

@@ -137,7 +137,7 @@ def test_a_planted_receipt_is_no_answer(scene, trick):
     folder = scene.attempt()
     Path(folder.path, "submission.1").mkdir()
     scene.play(trick, f"{folder.path}/submission.1", "receipt")
-    scene.play(trick, folder.job.path, "format.2")
+    scene.play(trick, folder.job.path, "format.3")
     submission = Submission(folder=folder, number=1, files={"job.sh": ""}, command="true", work_dir=None)
     assert isinstance(asyncio.run(scene.site.submit([submission], ""))[TOKEN], Ambiguous)
 

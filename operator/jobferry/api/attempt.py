@@ -54,6 +54,8 @@ class Attempt(Model):
     """The time limit that was asked for, in seconds."""
     memory: str | None = None
     """The memory that was asked for."""
+    given_name: str | None = None
+    """The name that an option gave to the job, by which accounting is searched for it."""
 
 
 class Asked(Model):

@@ -5,9 +5,10 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field, WithJsonSchema
 
 from jobferry.api.references import FileSource, Name
-from jobferry.api.schema import Duration, ListedSize, Model, rule
+from jobferry.api.schema import Duration, ListedSize, Model, VariableName, rule
 
 MAX_TASKS = 100_000
+MAX_COLUMNS = 256
 
 Factor = Annotated[float, Field(ge=1, le=100)]
 # YAML makes numbers of some cells. They are admitted here, so that a message can name the row.
@@ -18,6 +19,15 @@ Retriable = Literal[
     "Error", "OOMKilled", "DeadlineExceeded", "Cancelled", "Preempted", "NodeLost", "Lost", "StartError",
     "QueueTimeout", "StagingFailed",
 ]  # fmt: skip
+
+
+class SheetSource(FileSource):
+    """Where a sample sheet is, and how to read what it leaves unclear."""
+
+    columns: list[VariableName] | None = Field(default=None, min_length=1, max_length=MAX_COLUMNS)
+    """The variables for the columns of a list that has no header. A first row with these names is skipped."""
+    comment: Annotated[str, Field(max_length=16)] | None = None
+    """Rows that begin with this text, such as #, are left out. If it is empty, every row is data."""
 
 
 class Array(Model):
@@ -34,7 +44,7 @@ class Array(Model):
     """The number of tasks. Each sees JOBFERRY_INDEX, from 0."""
     items: list[Row] | None = Field(default=None, min_length=1, max_length=10_000)
     """A task for each row, such as {SAMPLE: a1}. Each name becomes a variable."""
-    items_from: FileSource | None = None
+    items_from: SheetSource | None = None
     """A task for each row of a CSV or TSV. Each column becomes a variable."""
     parallelism: int | None = Field(default=None, ge=1, le=MAX_TASKS)
     """The most tasks that are queued or running at once. By default, the backend's maxJobs."""

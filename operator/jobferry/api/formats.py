@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-FORMAT = 2
+FORMAT = 3
 """The format of a job's status and folder. Only the status is believed, since a job can write its folder."""
 
 

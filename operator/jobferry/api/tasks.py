@@ -69,6 +69,8 @@ class Batch(Model):
     """The time limit that was asked for, in seconds."""
     memory: str | None = None
     """The memory that was asked for."""
+    given_name: str | None = None
+    """The name that an option gave to the job, by which accounting is searched for it."""
 
     def attempts(self, placement: Placement) -> dict[int, Attempt]:
         """Return the attempt of each task that has not ended, by its position."""
@@ -83,6 +85,7 @@ class Batch(Model):
             adopted=self.adopted,
             time_limit=self.time_limit,
             memory=self.memory,
+            given_name=self.given_name,
         )
         instances = iter((self.instances or "").split(","))
         return {

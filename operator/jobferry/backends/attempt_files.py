@@ -5,10 +5,11 @@ from shlex import quote
 
 from jobferry.backends.contract import Launch
 from jobferry.backends.scheduler.driver import JobTraits
-from jobferry.jobscript import apptainer, job_files, streams, transfers
+from jobferry.jobscript import apptainer, attempt_index, job_files, streams, transfers
 from jobferry.jobscript.job_files import Setting
 from jobferry.jobscript.layout import AttemptFolder
 from jobferry.plan.model import Plan
+from jobferry.plan.numbering import Numbering
 from jobferry.plan.script import unix_lines
 
 _UNKNOWN_SIZE = {"JOBFERRY_CPUS": "1", "JOBFERRY_MEMORY_MB": "0"}
@@ -23,14 +24,21 @@ _LAYOUT = transfers.Layout(
 def setting_for(driver: JobTraits, plan: Plan, group: Sequence[Launch], folder: AttemptFolder) -> Setting:
     """Work out the folder, variables and streams of the launches that share one submission."""
     first = folder.token.position
-    array_env = driver.arrays.own_env if driver.arrays and folder.token.is_task else {}
+    run, arrays = plan.job.status.run or 1, driver.arrays if folder.token.is_task else None
+    names = dict.fromkeys(driver.capabilities.name_variables, _name(plan))
+    tasks = {} if first is None else {n: _task_env(driver, task) for n, task in enumerate(group, first)}
+    own = [*plan.env, *(name for task in tasks.values() for name in task)]
+    array_id = [attempt_index.array_id(folder.job, run, *arrays.parent)] if arrays and arrays.parent else []
     return Setting(
-        work_dir=plan.working_dir or folder.job.work_dir(plan.job.status.run or 1),
-        env=_range_env(driver, plan) | plan.env | plan.own_env(),
-        computed_env={**_UNKNOWN_SIZE, **driver.node_env, **array_env},
-        tasks={} if first is None else {n: _task_env(driver, task) for n, task in enumerate(group, first)},
-        folder_per_task=folder.token.is_task and not plan.working_dir,
+        work_dir=plan.working_dir or folder.job.work_dir(run),
+        subfolder=plan.taken_over.get("subfolder", ""),
+        env=names | _range_env(driver, plan) | plan.env | plan.own_env(),
+        computed_env={**_UNKNOWN_SIZE, **driver.node_env},
+        scheduler_lines=[*array_id, *driver.node_lines(plan, own)],
+        tasks=tasks,
+        folder_per_task=folder.token.is_task and plan.folder_per_task,
         streams=streams.shell_words(plan, driver.capabilities),
+        file_names=streams.file_names(plan, driver.capabilities),
         replaced=streams.replaced(plan, driver.capabilities),
         has_inputs=bool(plan.resolved.sources or apptainer.pull_lines(plan, folder, driver.spec.apptainer)),
         container=apptainer.words(plan, folder, driver.spec.apptainer),
@@ -57,6 +65,7 @@ def files(
             ends_strays=driver.waits_for_strays,
             prefers_bash=bool(spec.prologue or spec.epilogue),
             rerunnable=any(option.option_spec.reruns for option in plan.options),
+            lacks_submit_folder=plan.lacks_submit_folder,
             alarm=plan.alarm(driver.signal_tasks),
             outputs=spec.stage_on if plan.job.spec.outputs else "",
         ),
@@ -107,8 +116,16 @@ def _task_env(driver: JobTraits, launch: Launch) -> dict[str, str]:
     arrays, index = driver.arrays, launch.handle.index or 0
     if not arrays:
         return launch.plan.task_env(index)
-    first, step = launch.plan.numbering or (arrays.first, 1)
-    return {arrays.variable: str(first + index * step), **launch.plan.task_env(index)}
+    plan = launch.plan
+    number = plan.numbering.numbers[index] if plan.numbering else arrays.first + index
+    name = arrays.element_name and arrays.element_name.format(_name(plan), number)
+    names = dict.fromkeys(driver.capabilities.name_variables if name else (), name)
+    return {arrays.variable: str(number), **names, **plan.task_env(index)}
+
+
+def _name(plan: Plan) -> str:
+    """Return the name that the job sees, whatever the scheduler calls it."""
+    return plan.name or plan.job.metadata.name
 
 
 def _range_env(driver: JobTraits, plan: Plan) -> dict[str, str]:
@@ -119,9 +136,11 @@ def _range_env(driver: JobTraits, plan: Plan) -> dict[str, str]:
     arrays, array = driver.arrays, plan.job.spec.array
     if not (arrays and array):
         return {}
-    first, step = plan.numbering or (arrays.first, 1)
     # The run's own total, since under `updatePolicy: Ignore` the spec may have changed since it began.
     begun = plan.job.status.array
     count = begun.total if begun else array.count or len(plan.resolved.rows)
-    bounds = dict(zip(arrays.range_variables, (first, first + (count - 1) * step, step), strict=False))
+    numbering = plan.numbering or Numbering(range(arrays.first, arrays.first + count))
+    last = (arrays.keeps_end and numbering.end) or numbering.numbers[-1]
+    values = numbering.numbers[0], last, numbering.step
+    bounds = dict(zip(arrays.range_variables, values, strict=False))
     return {name: str(value) for name, value in {**bounds, arrays.count_variable: count}.items() if name}

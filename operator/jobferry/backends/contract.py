@@ -39,6 +39,8 @@ class Handle:
     namespace: str
     name: str
     """The job's."""
+    given_name: str | None = None
+    """The name that one of its options gives to it."""
     submission: int = 1
     """Rises when a submission has left no trace, and is made again."""
     index: int | None = None

@@ -10,15 +10,15 @@ from jobferry.cli.console import CliError, Format, say
 
 
 def convert(
-    file: Annotated[Path, typer.Argument(help="The script, or - for standard input.")],
+    file: Annotated[Path, typer.Argument(help="The script, Job or Pod, or - for standard input.")],
     backend: Annotated[str, typer.Option(help="The backend that is to run the job.")],
     output: Annotated[Format, typer.Option("--output", "-o", help="The format.")] = Format.YAML,
     scheduler: Annotated[
-        Literal["slurm", "lsf", "sge", "pbs", "torque"] | None,
+        Literal["slurm", "lsf", "sge", "pbs", "torque", "pod"] | None,
         typer.Option("--type", help="The backend's type. By default, the directives tell."),
     ] = None,
 ) -> None:
-    """Print a BatchJob for an sbatch, bsub or qsub script. It needs no cluster."""
+    """Print a BatchJob for an sbatch, bsub or qsub script, or for a Job or a Pod. It needs no cluster."""
     from jobferry.conversion import manifest, printing
     from jobferry.errors import Refusal
 
@@ -26,7 +26,7 @@ def convert(
     source = "standard input" if piped else file
     try:
         text = (sys.stdin.buffer.read() if piped else file.read_bytes()).decode()
-        job, notes = manifest.convert(text, name="" if piped else file.stem, backend=backend, kind=scheduler)
+        job, notes = manifest.convert(text, name="" if piped else file.name, backend=backend, kind=scheduler)
     except OSError as error:
         raise CliError(f"Cannot read {source}: {error.strerror}") from error
     except UnicodeDecodeError as error:

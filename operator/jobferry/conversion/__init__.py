@@ -1,1 +1,1 @@
-"""Turns a script for sbatch, bsub or qsub into a BatchJob."""
+"""Turns a script for sbatch, bsub or qsub, or a Kubernetes Job or Pod, into a BatchJob."""

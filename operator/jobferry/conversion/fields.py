@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 
 from jobferry.api import units
-from jobferry.backends.registry import CAPABILITIES
 from jobferry.conversion.resources import READERS, Reading
 from jobferry.plan import native
 from jobferry.plan.native import Option
@@ -57,13 +56,13 @@ def _settings(options: Sequence[Option]) -> Iterator[Reading]:
 
 
 def _streams(options: Sequence[Option], kind: str) -> Iterator[Reading]:
-    """Read the options for stdout and stderr. They make one reading, since one may follow the other."""
-    own = [one for one in options if one.option_spec in (native.STDOUT, native.STDERR, native.JOINS_STREAMS)]
+    """Read Slurm's options for stdout and stderr. They make one reading, since one may follow the other.
+
+    The other schedulers take a folder there too, and some append to the file.
+    """
+    own = [one for one in options if one.option_spec in (native.STDOUT, native.STDERR)]
     paths = {option.option_spec.fields[0]: option.value for option in own}
-    first = {"y": "stdout", "o": "stdout", "e": "stderr"}.get(paths.pop("join", "")[:1].lower())
-    if CAPABILITIES[kind].joins_streams and "stderr" not in paths:
-        first = "stdout"
-    if first:
-        paths = dict.fromkeys(("stdout", "stderr"), paths.get(first, ""))
-    if all(map(_PLAIN_PATH.fullmatch, paths.values())):
+    if "stdout" in paths:
+        paths.setdefault("stderr", paths["stdout"])
+    if kind == "slurm" and all(map(_PLAIN_PATH.fullmatch, paths.values())):
         yield Reading(own, dict(paths))

@@ -30,6 +30,13 @@ def note(job: JobFolder, run: int, attempt: int, indexes: Mapping[Token, int | N
     )
 
 
+def array_id(job: JobFolder, run: int, variable: str, own: str) -> str:
+    """Build the line that gives all of a run's tasks one id in `variable`: the first task's `own`."""
+    link = quote(f"{job.path}/{place(run, None)[0]}/array-id")
+    failure = 'jf_fail 255 "cannot note the id of its array"'
+    return f'{variable}=$(jf_array_id {link} "{own}") || {failure}; export {variable}'
+
+
 def parse(text: str) -> dict[str, int]:
     """Read the attempts' numbers by token, oldest first. A job can write anything in the file."""
     return {token: int(number) for number, token in _LINE.findall(text)}

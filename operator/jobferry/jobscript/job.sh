@@ -47,9 +47,11 @@ jf_pass_on() {
     case " $jf_stop_signals " in *" $1 "*) jf_interrupted=$1 ;; esac
     [ -z "$jf_child" ] || kill -s "$1" "$jf_child" 2>/dev/null
 }
-for jf_name in HUP INT QUIT TERM USR1 USR2 XCPU; do
-    # shellcheck disable=SC2064 # Each trap keeps its own name.
-    trap "jf_pass_on $jf_name" "$jf_name"
+# A scheduler can be asked to send any signal to the script. Only those for a shell's own faults are left out.
+for jf_name in HUP INT QUIT TERM USR1 USR2 XCPU ABRT ALRM CONT IO PIPE PROF PWR SYS TRAP TSTP TTIN TTOU \
+    URG VTALRM WINCH XFSZ 34 35 36 37 38 39 40 41 42 43 44 45 46 47 48 49 50 51 52 53 54 55 56 57 58 59 60 \
+    61 62 63 64; do
+    command trap "jf_pass_on $jf_name" "$jf_name" 2>/dev/null
 done
 
 jf_started=$(date +%s)
@@ -70,12 +72,12 @@ jf_find() (
     for jf_place in $PATH; do [ -f "${jf_place:-.}/$1" ] && [ -x "${jf_place:-.}/$1" ] && exit; done
     exit 1
 )
-jf_enter() { CDPATH= cd -- "$1" 2>/dev/null || jf_fail 255 "cannot enter the working folder $1"; }
+jf_enter() { CDPATH= command cd -- "$1" 2>/dev/null || jf_fail 255 "cannot enter the working folder $1"; }
 jf_need() { jf_find "$1" || jf_fail 127 "there is no executable file $1"; }
 jf_readable() { [ -r "$1" ] && [ ! -d "$1" ] || jf_fail 255 "cannot read the file $1"; }
 jf_writable() {
     jf_file=$1
-    [ ! -d "$1" ] && [ "${1%/}" = "$1" ] || jf_file=$1/$JOBFERRY_NAME${JOBFERRY_INDEX:+.$JOBFERRY_INDEX}.$2
+    [ ! -d "$1" ] && [ "${1%/}" = "$1" ] || jf_file=$1/${4:-$JOBFERRY_NAME${JOBFERRY_INDEX:+.$JOBFERRY_INDEX}.$2}
     case $jf_file in ?*/*) (PATH=/usr/bin:/bin:$PATH; mkdir -p -- "${jf_file%/*}") ;; esac
     # A new file, so that an earlier attempt keeps its log.
     if [ "$3" = replace ] && [ -f "$jf_file" ] && [ ! "$jf_file" -ef "$jf_opened" ]; then
@@ -98,6 +100,18 @@ jf_stage_in() {
     [ "$jf_first" = staged ] || jf_fail 255 "staging: ${jf_rest:-it left no report; see the file stderr}"
     true >"$jf_errors"
 }
+# The first task to start leaves its id in a link, which is whole or absent, and all tasks take that one.
+jf_array_id() (
+    PATH=/usr/bin:/bin:$PATH
+    [ -h "$1" ] || { mkdir -p "${1%/*}"; ln -s "$2" "$1"; true <"${1%/*}/"; } 2>/dev/null
+    readlink "$1"
+)
+jf_functions() {
+    [ "$BASH_VERSION" ] && [ -f "$jf_files/login-functions" ] || return 0
+    shopt -s extglob
+    . "$jf_files/login-functions"
+    shopt -u extglob
+}
 jf_prologue() {
     # It stays there unless the command is reached, even if the prologue calls `exit 0`.
     echo "the prologue of its backend failed; see the file stderr" >"$jf_errors"
@@ -111,7 +125,8 @@ jf_prologue() {
 . "$jf_files/$2"
 '
 jf_shell=/bin/sh
-[ -z "$jf_prefers_bash" ] || jf_shell=$(command -v bash || echo /bin/sh)
+# Only bash hands functions such as `module` on.
+[ -z "$jf_prefers_bash" ] && [ ! -f "$jf_files/login-functions" ] || jf_shell=$(command -v bash || echo /bin/sh)
 # `&` makes a command ignore INT and QUIT. bash undoes that with `trap`, and dash needs env's help.
 # By its path, since busybox would take its own env, which cannot.
 jf_reset=''
@@ -143,6 +158,7 @@ while :; do
     [ $jf_status = 127 ] || jf_code=$jf_status
     break
 done
+jf_child=''
 trap '' HUP INT QUIT TERM USR1 USR2 XCPU
 [ -z "$jf_timer" ] || kill "$jf_timer" 2>/dev/null
 
@@ -185,6 +201,7 @@ jf_record() {
         "memory $(jf_memory_file max_usage_in_bytes peak)"
     [ ! -s start-error ] || printf 'error %s\n' "$(head -n 1 start-error | cut -c 1-400)"
     [ -s start-error ] || echo "outputs $jf_outputs"
+    [ -z "$jf_new_folder" ] || echo new-folder 1
     [ ! -f warned ] || echo warned 1
     ! jf_step_ran_out_of_memory || echo oom 1
     times

@@ -25,6 +25,7 @@ WARN = source("warning.sh")
 REFRESH = source("refresh.sh")
 JOB_BODY = REFRESH + source("node.sh") + source(JOB_SCRIPT)
 _SAVE_ENV = load(__package__, "save_env.sh")
+_SAVE_FUNCTIONS = load(__package__, "save_functions.sh")
 
 
 def save_login_env(*, winners: str) -> str:
@@ -34,6 +35,14 @@ def save_login_env(*, winners: str) -> str:
     The lines end with &&, so a command must follow.
     """
     return fill(_SAVE_ENV, winners=quote(f"winners=^({winners})$")) + " &&\n"
+
+
+def collect_functions(*, exported_only: bool) -> str:
+    """Build lines that define `jf_save_functions`, which puts the login shell's functions in a file.
+
+    A scheduler may hand them to the job script, but dash would drop them there.
+    """
+    return fill(_SAVE_FUNCTIONS, flags="-fx*" if exported_only else "-f*")
 
 
 def header(values: Mapping[str, str], alarm: Alarm | None) -> str:
@@ -54,6 +63,7 @@ def job_script(
     rerunnable: bool = False,
     ends_strays: bool = False,
     prefers_bash: bool = False,
+    lacks_submit_folder: bool = False,
     alarm: Alarm | None = None,
     outputs: str = "",
 ) -> str:
@@ -71,6 +81,7 @@ def job_script(
         "hidden_codes": " ".join(map(str, hidden_exit_codes)),
         "stop_signals": " ".join(["HUP INT QUIT TERM XCPU", *stop_signals]),
         "prefers_bash": "1" if prefers_bash else "",
+        "new_folder": "1" if lacks_submit_folder else "",
         "outputs": outputs,
         "ends_strays": "1" if ends_strays else "",
         "rerunnable": "1" if rerunnable else "",
@@ -90,8 +101,14 @@ class Setting:
     tasks: Mapping[int, Mapping[str, str]] = field(default_factory=dict)
     """The further variables of each task that these files serve, by position."""
     folder_per_task: bool = False
+    subfolder: str = ""
+    """Where the command starts, relative to the working folder."""
+    scheduler_lines: Sequence[str] = ()
+    """Shell lines that adjust the rest of the scheduler's variables."""
     streams: Mapping[str, str] = field(default_factory=dict)
     """Shell words by stdin, stdout and stderr."""
+    file_names: Mapping[str, str] = field(default_factory=dict)
+    """By stream, a shell expression for the name of its file if its word names a folder."""
     replaced: Collection[str] = ()
     """The streams whose files begin empty."""
     has_inputs: bool = False
@@ -103,6 +120,8 @@ class Setting:
         lines = [*(['jf_stage_in "$1"'] if self.has_inputs else []), *self._opening()]
         if prologue:
             lines += [f"jf_prologue {quote(prologue)}", 'jf_enter "$jf_work"']
+        if self.subfolder:
+            lines.append(f"jf_enter {quote(self.subfolder)}")
         lines += [f"jf_need {self.container[0] if self.container else quote(argv[0])}", *self._redirections()]
         if self.container:
             return "\n".join([*lines, " ".join(["exec", *self.container, join(argv)]), ""])
@@ -132,8 +151,10 @@ class Setting:
             *self.finding_work_dir(),
             'jf_enter "$jf_work"',
             *(f'export {name}="{expression}"' for name, expression in self.computed_env.items()),
+            *self.scheduler_lines,
             *exports(self.env),
             *self.by_position(lambda own: "; ".join([*exports(own), " ".join(["set --", *_special(own)])])),
+            "jf_functions",
         ]
 
     def by_position(self, line: Callable[[Mapping[str, str]], str]) -> list[str]:
@@ -149,7 +170,8 @@ class Setting:
         for name, number in (("stdout", 1), ("stderr", 2)):
             if word := self.streams.get(name):
                 mode = "replace" if name in self.replaced else "append"
-                lines.append(f'jf_writable {word} {name[3:]} {mode}; exec {number}>>"$jf_file"')
+                own = f' "{self.file_names[name]}"' if name in self.file_names else ""
+                lines.append(f'jf_writable {word} {name[3:]} {mode}{own}; exec {number}>>"$jf_file"')
         return lines
 
 

@@ -111,6 +111,7 @@ def parse_record(text: str, holder: str, clock_offset: float = 0) -> Record | No
         interrupted_by=signal("interrupted"),
         warned=fields.get("warned") == "1",
         out_of_memory=fields.get("oom") == "1",
+        lacks_submit_folder=fields.get("new-folder") == "1",
         start_error=error,
         input_error=error.removeprefix("staging: ") if error and error.startswith("staging: ") else None,
         outputs=_outputs(fields.get("outputs"), report),

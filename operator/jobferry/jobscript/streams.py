@@ -7,6 +7,7 @@ from jobferry.plan.capabilities import Capabilities
 from jobferry.plan.model import Plan
 
 _STREAMS = ("stdin", "stdout", "stderr")
+_TELLS_TASKS_APART = "TASK_ID|INDEX|ARRAYID"
 
 
 def shell_words(plan: Plan, capabilities: Capabilities) -> dict[str, str]:
@@ -18,19 +19,31 @@ def shell_words(plan: Plan, capabilities: Capabilities) -> dict[str, str]:
     words = {name: _expanded(native[name], capabilities) for name in _STREAMS if native.get(name)}
     if "stdout" in words and (capabilities.joins_streams and "stderr" not in words):
         words["stderr"] = words["stdout"]
-    # Grid Engine says y or n, and PBS names the stream that takes both.
-    first = {"y": "stdout", "o": "stdout", "e": "stderr"}.get(native.get("join", "")[:1].lower())
-    if first in words:
+    if (first := _joined(plan)) and first in words:
         words |= dict.fromkeys(("stdout", "stderr"), words[first])
     return words | {name: _word(path) for name in _STREAMS if (path := getattr(plan.job.spec, name))}
+
+
+def file_names(plan: Plan, capabilities: Capabilities) -> dict[str, str]:
+    """Return by stream what the scheduler would call its file, where an option names a folder for it."""
+    names = capabilities.file_names
+    first = _joined(plan) or (
+        "stdout" if capabilities.joins_streams and "stderr" not in plan.taken_over else None
+    )
+    return {stream: names[first or stream] for stream in names if not getattr(plan.job.spec, stream)}
+
+
+def _joined(plan: Plan) -> str | None:
+    """Return the stream whose file takes both. Grid Engine says y or n, and PBS names it."""
+    return {"y": "stdout", "o": "stdout", "e": "stderr"}.get(plan.taken_over.get("join", "")[:1].lower())
 
 
 def replaced(plan: Plan, capabilities: Capabilities) -> set[str]:
     """Return the streams whose files each attempt begins anew. One that an array's tasks share is kept."""
 
     def is_shared(word: str) -> bool:
-        own_folder = not (plan.working_dir or word.lstrip("'").startswith(("/", "../", '"$HOME"')))
-        return bool(plan.job.spec.array) and not (own_folder or re.search("TASK_ID|INDEX|ARRAYID", word))
+        own_folder = plan.folder_per_task and not word.lstrip("'").startswith(("/", "../", '"$HOME"'))
+        return bool(plan.job.spec.array) and not (own_folder or re.search(_TELLS_TASKS_APART, word))
 
     words = {} if plan.appends else shell_words(plan, capabilities)
     return {name for name, word in words.items() if name != "stdin" and not is_shared(word)}

@@ -47,7 +47,7 @@ def decide(
         decision = expiry.expire(job, now, needed=needed)
     elif status.simulated and isinstance(backend, BackendView) and backend.placement.site != SIMULATED:
         decision = Decision(waiting(edits.start_over(job.spec, status, new_run=True), _for_real(backend)))
-    elif is_array(upcoming(job), job):
+    elif is_array(upcoming(job), job) or (isinstance(backend, BackendView) and backend.task_count):
         decision = array.advance(job.but(status=upcoming(job)), backend, evidence, upstream, now, token)
     else:
         decision = single.begin(job, backend, upstream, now, token)

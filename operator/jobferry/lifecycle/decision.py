@@ -28,6 +28,8 @@ class BackendView:
     work_dir: str | None = None
     time_limit: float | None = None
     memory: str | None = None
+    given_name: str | None = None
+    """The name that an option gives to the job."""
     most_time: float | None = None
     most_memory: str | None = None
     """The backend's limits, past which no retry grows."""
@@ -42,7 +44,12 @@ class BackendView:
     """The job has waited too long there, and a later member of its pool has a place for it."""
     task_count: int = 0
     rows: str | None = None
-    """The size of the job's array and the digest of its rows, where there is no obstacle."""
+    """The size of the job's array and the digest of its rows, where there is no obstacle.
+
+    A script's directive can make an array, so the spec alone does not tell whether the job is one.
+    """
+    parallelism: int | None = None
+    """The most tasks at once that the script's array directive allows."""
     record: str | None = None
     """Where an array's failures are listed."""
     secrets_version: str | None = None

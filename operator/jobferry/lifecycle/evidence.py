@@ -57,6 +57,8 @@ class Record:
     """The command was told that its time was nearly up."""
     out_of_memory: bool = False
     """A step was killed for its memory, whatever the command did next."""
+    lacks_submit_folder: bool = False
+    """The script may need the folder that it used to be submitted from, and had a new one."""
     start_error: str | None = None
     input_error: str | None = None
     outputs: Staged | None = None

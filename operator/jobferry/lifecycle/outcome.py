@@ -11,6 +11,10 @@ UNKNOWN_EXIT_CODE = 255
 _SIGKILL_CODE = 137
 # Schedulers count a limit from the allocation, a little before the command starts.
 _LIMIT_TOLERANCE = 0.95
+_NEW_FOLDER = (
+    "It ran in a new, empty folder. If the script needs the folder that you used to submit it from, put that"
+    " in spec.workingDir"
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,8 @@ def conclude(attempt: Attempt, evidence: Evidence, *, subject: str, delay: float
     record = seen.record
     if record.input_error and outcome.reason in (Reason.ERROR, Reason.START_ERROR):
         return Outcome(Reason.STAGING_FAILED, f"{subject} did not get its inputs: {record.input_error}")
+    if record.lacks_submit_folder and outcome.reason in (Reason.ERROR, Reason.START_ERROR):
+        outcome = replace(outcome, message=f"{outcome.message}. {_NEW_FOLDER}")
     error = record.outputs and (
         record.outputs.error or (record.outputs.under_way and "it was not waited for")
     )

@@ -1,6 +1,5 @@
 """Merges a job's spec, its script's directives and its backend's defaults into what is to be submitted."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -8,19 +7,22 @@ from pydantic.alias_generators import to_camel
 
 from jobferry.api import units
 from jobferry.api.backend import BackendSpec
+from jobferry.api.campaign import Array
 from jobferry.api.job import BatchJob, JobSpec, Resources, Settings
 from jobferry.api.status import Reason
 from jobferry.errors import Refusal
-from jobferry.plan import fields, files, limits, native, sizes
+from jobferry.lifecycle import edits
+from jobferry.plan import fields, files, hazards, limits, native, sizes
 from jobferry.plan.capabilities import Capabilities
+from jobferry.plan.hazards import When
 from jobferry.plan.model import SHELL_VARIABLE, Plan
 from jobferry.plan.native import Option
+from jobferry.plan.numbering import Numbering
 from jobferry.plan.resolved import ResolvedReferences
 from jobferry.plan.script import Script
 
 _RESOURCE = "resources."
 _FILES = ("workingDir", "stdin", "stdout", "stderr")
-_RANGE = re.compile(r"(?:.*\[)?([0-9]{1,9})(?:-[0-9]{1,9}(?::([0-9]{1,9}))?)?\]?(?:%[0-9]+)?\]?")
 
 
 def make_plan(
@@ -37,7 +39,7 @@ def make_plan(
     asked, defaults = _values(spec), _values(backend.defaults)
     asked |= {name: value for name, value in spec.to_json().items() if name in _FILES and value}
     _check_support(spec, backend, capabilities)
-    directives = _directives(script, backend, capabilities)
+    directives, ignored = _directives(script, backend, capabilities)
 
     options, notices = _merge_options(spec, directives, backend, capabilities, asked)
     set_natively = {name for option in options for name in option.option_spec.fields}
@@ -50,17 +52,16 @@ def make_plan(
     # Where there are no queues, nothing else would bound the job.
     if backend.limits.time_limit and "queue" not in capabilities.honours:
         values.setdefault("timeLimit", backend.limits.time_limit)
-    shells = [option.value for option in options if option.option_spec == native.SHELL]
     plan = Plan(
         job=job,
-        script=script.run_by(shells[-1]) if script and shells else script,
+        script=script,
         env={**{variable.name: variable.value for variable in backend.defaults.env}, **resolved.env},
         resources=resources,
         time_limit=units.seconds(values["timeLimit"]) if "timeLimit" in values else None,
         queue=values.get("queue"),
         account=values.get("account"),
-        options=[one for one in options if not (one.option_spec.taken_over or one.option_spec.makes_array)],
-        notices=notices,
+        options=[one for one in options if not one.option_spec.taken_over],
+        notices=[*ignored, *notices],
         taken_over={
             name: one.value
             for one in options
@@ -68,10 +69,12 @@ def make_plan(
             for name in one.option_spec.fields
         },
         appends=any(one.words[0] in capabilities.appending for one in options),
-        numbering=_numbering(options),
+        name=native.job_name(options),
+        has_directives=bool(directives),
         resolved=resolved,
         shares_folder=capabilities.shares_folder,
     )
+    plan = _with_script(_with_array(plan, Numbering.of(options)), options, capabilities)
     if backend.parallel_queue and plan.parallel and "queue" not in {*asked, *set_natively}:
         plan = replace(plan, queue=backend.parallel_queue)
     limits.check_values(resources, plan.time_limit, plan.queue, plan.account, backend.limits)
@@ -83,19 +86,55 @@ def make_plan(
     return plan
 
 
-def _numbering(options: list[Option]) -> tuple[int, int] | None:
-    """Read the first number and the step from an option that makes an array."""
-    for option in options:
-        if option.option_spec.makes_array:
-            if not (numbers := _RANGE.fullmatch(option.value)):
-                raise Refusal(f"{option} is not one range; remove it, and list the tasks in spec.array.items")
-            return int(numbers[1]), int(numbers[2] or 1)
-    return None
+def _with_array(plan: Plan, numbering: Numbering | None) -> Plan:
+    """Apply the script's array directive. It makes the array, or numbers the tasks of `spec.array`."""
+    if numbering is None:
+        return plan
+    job, own = plan.job, len(numbering.numbers)
+    given, begun = job.spec.array, job.status.array
+    count = begun.total if begun else (given.count or len(plan.resolved.rows)) if given else own
+    if not (given or begun) and edits.has_begun(job.status):
+        raise Refusal("The script makes an array, but this run began as a single job; change spec.runId")
+    if not given and count != own:
+        raise Refusal(f"The script makes {own} tasks, but this run began with {count}; change spec.runId")
+    array = given or Array(count=own)
+    array = array.but(parallelism=array.parallelism or numbering.parallelism)
+    notice = f"The script's array directive has {own} tasks, but spec.array outranks it with {count}"
+    return replace(
+        plan,
+        job=job.but(spec=job.spec.but(array=array)),
+        numbering=numbering.of_size(count),
+        array_from_script=not given,
+        notices=[*plan.notices, *([notice] if count != own else [])],
+    )
+
+
+def _with_script(plan: Plan, options: list[Option], capabilities: Capabilities) -> Plan:
+    """Choose the script's shell, and refuse a script that would not do what it does without jobferry."""
+    script, spec = plan.script, plan.job.spec
+    if script is None:
+        return plan
+    # A run that is under way is left to finish.
+    if not edits.has_begun(plan.job.status):
+        reruns = any(one.option_spec.reruns for one in options)
+        holding = {When.ALWAYS: True, When.IN_ARRAY: bool(spec.array), When.WITHOUT_RERUNS: not reruns}
+        hazards.check(capabilities.hazards, script, plan.name, {when for when in When if holding[when]})
+    if shells := [option.value for option in options if option.option_spec == native.SHELL]:
+        script = script.run_by(shells[-1])
+    elif plan.has_directives and not spec.image:
+        script = replace(script, shell=capabilities.shell)
+    asks = capabilities.submit_variable and capabilities.submit_variable in script.commands
+    lacks = (plan.has_directives or asks) and not (plan.working_dir or spec.inputs)
+    return replace(plan, script=script, lacks_submit_folder=bool(lacks))
 
 
 def _check_needs(plan: Plan) -> None:
     """Refuse a field that builds on another one which is not set."""
     spec = plan.job.spec
+    if not plan.name and (option := next((one for one in plan.options if one.option_spec.needs_name), None)):
+        raise Refusal(
+            f"{option} goes by the job's name, which no option gives. Add one, or use spec.dependsOn"
+        )
     if any(rule.memory_factor > 1 for rule in spec.retry) and not plan.asked_memory:
         raise Refusal(
             "memoryFactor in spec.retry needs a size to start from, such as spec.resources.memory: 4Gi"
@@ -131,18 +170,25 @@ def _check_support(spec: JobSpec, backend: BackendSpec, capabilities: Capabiliti
         raise Refusal(f"A backend of type {backend.type} cannot honour {named}", Reason.UNSUPPORTED)
 
 
-def _directives(script: Script | None, backend: BackendSpec, capabilities: Capabilities) -> list[str]:
-    """Return the words of the script's directives for this scheduler.
+def _directives(
+    script: Script | None, backend: BackendSpec, capabilities: Capabilities
+) -> tuple[list[str], list[str]]:
+    """Return the words of the script's directives for this scheduler, and notices of those that do not count.
 
     A script may address several schedulers, as long as this one is among them.
     """
-    found = script.directives() if script else {}
-    if found and capabilities.directive not in found and not capabilities.runs_nothing:
-        message = (
-            f"A backend of type {backend.type} cannot honour the {' and '.join(found)} lines in spec.script"
-        )
-        raise Refusal(f"{message}; use spec fields such as resources and timeLimit", Reason.UNSUPPORTED)
-    return found.get(capabilities.directive or "", [])
+    if script is None or capabilities.runs_nothing:
+        return [], []
+    own = script.directives_for(capabilities.directive)
+    # After the first command, such a line is often part of a script that this one writes.
+    others = [one for one in script.directives if not (one.prefix == capabilities.directive or one.is_late)]
+    if foreign := " and ".join(dict.fromkeys(one.prefix for one in others if not one.only_names)):
+        lines = f"the {foreign} lines in spec.script"
+        if not own:
+            message = f"A backend of type {backend.type} cannot honour {lines}"
+            raise Refusal(f"{message}; use spec fields such as resources and timeLimit", Reason.UNSUPPORTED)
+        return [word for one in own for word in one.words()], [f"A backend of this type ignores {lines}"]
+    return [word for one in own for word in one.words()], []
 
 
 def _merge_options(
@@ -168,13 +214,13 @@ def _merge_options(
         kept = []
         for option in _split(source, arguments, capabilities, are_words=arguments is directives):
             outranking = [name for name in option.option_spec.fields if name in asked]
-            if option.option_spec.makes_array and spec.array and arguments is directives:
-                notices.append(f"{option} in {source} only numbers the tasks; spec.array says how many run")
-            elif option.option_spec.forbidden:
+            if option.option_spec.forbidden and not (
+                option.option_spec.makes_array and arguments is directives
+            ):
                 raise Refusal(f"{option} in {source} is refused: {option.option_spec.forbidden}")
             if outranking and source == own:
                 raise Refusal(f"{option} in {source} contradicts spec.{outranking[0]}; use that field alone")
-            if option.option_spec.names_job:
+            if option.option_spec.names_job and not capabilities.name_variables:
                 notices.append(f"{option} in {source} was dropped, since jobferry finds a job by its name")
             elif outranking and arguments is directives:
                 notices.append(f"{option} in {source} was dropped, since spec.{outranking[0]} outranks it")
@@ -191,6 +237,7 @@ def _split(source: str, arguments: list[str], capabilities: Capabilities, *, are
     """Parse one source's options, and name that source in a refusal."""
     try:
         words = arguments if are_words else native.words_of(arguments)
-        return capabilities.split_options(words) if capabilities.split_options else []
+        options = capabilities.split_options(words) if capabilities.split_options else []
+        return list(map(native.with_subfolder, options))
     except Refusal as refusal:
         raise Refusal(f"In {source}, {refusal}") from refusal

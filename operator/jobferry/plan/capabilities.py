@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from jobferry.plan import fields
+from jobferry.plan.hazards import Hazard
 from jobferry.plan.native import Splitter
 
 
@@ -28,8 +29,17 @@ class Capabilities:
     """What begins a line of options in a script, such as #SBATCH."""
     split_options: Splitter | None = None
     """Parses the words of `nativeArgs` and of directives."""
+    shell: str = "/bin/sh"
+    """Runs a script that has directives, but no #! line."""
+    hazards: tuple[Hazard, ...] = ()
+    name_variables: tuple[str, ...] = ()
+    """Those in which a job finds its name."""
+    submit_variable: str = ""
+    """The variable that holds the folder where the job was submitted."""
     placeholders: Mapping[str, str] = field(default_factory=dict)
     """Shell expressions for what the scheduler would expand in the name of an output file, such as %j."""
+    file_names: Mapping[str, str] = field(default_factory=dict)
+    """By stream, a shell expression for the file that the scheduler makes where an option names a folder."""
     joins_streams: bool = False
     """Errors go to the output file that an option names, unless another names a file for them."""
     appending: frozenset[str] = frozenset()

@@ -9,6 +9,7 @@ from jobferry.api import units
 from jobferry.api.attempt import Attempt
 from jobferry.api.job import BatchJob, Resources
 from jobferry.plan.native import Count, Option
+from jobferry.plan.numbering import Numbering
 from jobferry.plan.resolved import ResolvedReferences
 from jobferry.plan.script import Script
 
@@ -53,8 +54,16 @@ class Plan:
     """Its options ask that output files be added to."""
     taken_over: dict[str, str] = field(default_factory=dict)
     """The values of the options that jobferry carries out itself, by field."""
-    numbering: tuple[int, int] | None = None
-    """The first number and the step of the array that the script was written for."""
+    name: str | None = None
+    """The name that an option gives to the job."""
+    has_directives: bool = False
+    """The script was written for this scheduler's submit command, and so gets only what that would give."""
+    numbering: Numbering | None = None
+    """The numbers that the script's directive gives to the array's tasks."""
+    array_from_script: bool = False
+    """That directive alone makes the job an array. `job.spec.array` is then filled in from it."""
+    lacks_submit_folder: bool = False
+    """The script may need the folder that it used to be submitted from, and is given a new one."""
     resolved: ResolvedReferences = field(default_factory=ResolvedReferences)
     shares_folder: bool = True
     """As in the backend's capabilities."""
@@ -67,6 +76,11 @@ class Plan:
     @property
     def working_dir(self) -> str | None:
         return self.job.spec.working_dir or self.taken_over.get("workingDir")
+
+    @property
+    def folder_per_task(self) -> bool:
+        """True if each task of the array has a working folder of its own. A script's tasks share one."""
+        return not (self.working_dir or self.array_from_script)
 
     @property
     def asked_memory(self) -> str | None:

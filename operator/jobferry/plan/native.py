@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from jobferry.errors import Refusal
@@ -39,6 +39,12 @@ class OptionSpec:
     taken_over: bool = False
     """jobferry does what it asks, and the scheduler never sees it."""
     makes_array: bool = False
+    caps_array: bool = False
+    """Its value is the most tasks that run at once."""
+    needs_name: bool = False
+    """It goes by the job's name, and so does nothing for a job that gives none."""
+    waits_for: tuple[tuple[str, str], ...] = ()
+    """The names of the jobs that it waits for, each with its condition in `spec.dependsOn`."""
 
 
 def sets(*fields: str, counts: Count | None = None) -> OptionSpec:
@@ -84,19 +90,27 @@ def forbidden(why: str) -> OptionSpec:
     return OptionSpec(forbidden=why)
 
 
+def waits_by_name(needs: Iterable[tuple[str, str]] = ()) -> OptionSpec:
+    """Describe an option that waits for jobs by name. `needs` is empty if `dependsOn` cannot say the same."""
+    why = "the scheduler knows jobferry's jobs by other names, so nothing would wait; use spec.dependsOn"
+    return OptionSpec(forbidden=why, waits_for=tuple(needs))
+
+
 PLAIN = OptionSpec()
-JOB_NAME = OptionSpec(names_job=True)
+JOB_NAME = OptionSpec(names_job=True, taken_over=True)
 RERUNS = OptionSpec(reruns=True)
 REPLACES_COMMAND = forbidden("it would replace jobferry's job script; use spec.command or spec.script")
 MAKES_ARRAY = OptionSpec(
-    forbidden="it would run the command more than once; use spec.array", makes_array=True
+    forbidden="it would run the command more than once; use spec.array", makes_array=True, taken_over=True
 )
+CAPS_ARRAY = OptionSpec(caps_array=True, taken_over=True)
 BLOCKS = forbidden("it would block the submission; use `kubectl wait --for=condition=Finished`")
 SUBMITS_NOTHING = forbidden("no job would be submitted, or its id would be hidden; leave it out")
 MOVES_JOB = forbidden("the operator would lose sight of the job; use spec.backend")
 SETS_FOLDER = forbidden("jobferry changes the folder itself; use spec.workingDir")
 SETS_STREAM = forbidden("jobferry opens the job's streams itself; use spec.stdout and spec.stderr")
 FOLDER, STDIN, STDOUT, STDERR = map(taken_over, ("workingDir", "stdin", "stdout", "stderr"))
+SUBFOLDER = taken_over("subfolder")
 SHELL = taken_over("shell")
 JOINS_STREAMS = taken_over("join")
 NO_EFFECT = OptionSpec(taken_over=True)
@@ -112,6 +126,22 @@ class Option:
 
     def __str__(self) -> str:
         return shlex.join(self.words)
+
+
+def job_name(options: Iterable[Option]) -> str | None:
+    """Return the name that the last option gives to the job. LSF's may have an array's indexes after it."""
+    names = [
+        one.value.rpartition("[")[0] if one.option_spec.makes_array else one.value
+        for one in options
+        if one.option_spec.names_job
+    ]
+    return names[-1] or None if names else None
+
+
+def with_subfolder(option: Option) -> Option:
+    """Mark an option that names a relative folder, which starts where the job was submitted."""
+    is_relative = option.option_spec == FOLDER and not option.value.startswith(("/", "~"))
+    return replace(option, option_spec=SUBFOLDER) if is_relative else option
 
 
 Splitter = Callable[[Sequence[str]], list[Option]]

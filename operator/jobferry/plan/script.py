@@ -1,14 +1,12 @@
 """A user's script: its text as a shell needs it, its interpreter and its scheduler directives."""
 
-import re
-import shlex
 from dataclasses import dataclass
-from itertools import takewhile
+from functools import cached_property
 from pathlib import PurePosixPath
 
 from jobferry.errors import Refusal
-
-_DIRECTIVE = re.compile(r"(#SBATCH|#BSUB|#PBS)(?:\s+|(?=-))(\S.*)|(#\$)\s+(-.*)")
+from jobferry.plan import directives
+from jobferry.plan.directives import Directive
 
 
 def unix_lines(saved: str) -> str:
@@ -26,6 +24,8 @@ class Script:
     text: str
     shell: str = "/bin/sh"
     """Runs it if it has no #! line."""
+    outranks_first_line: bool = False
+    """`shell` runs it although it has one."""
 
     @classmethod
     def clean(cls, saved: str) -> "Script":
@@ -41,30 +41,33 @@ class Script:
         The script is not executed itself, since a shared folder may be mounted noexec.
         """
         first_line = self.text.partition("\n")[0]
-        return (first_line[2:].strip().split(maxsplit=1) if first_line.startswith("#!") else []) or [
-            self.shell
-        ]
+        words = first_line[2:].strip().split(maxsplit=1) if first_line.startswith("#!") else []
+        return words if words and not self.outranks_first_line else [self.shell, *words[1:]]
 
     def run_by(self, shell: str) -> "Script":
         """Apply an option that names the shell, and refuse one that contradicts the #! line.
 
-        Sites differ on which of the two wins.
+        Sites differ on which of the two wins. Between sh and bash it is bash, which runs the scripts of both.
         """
-        script = Script(self.text, shell)
-        if PurePosixPath(shell).name not in (PurePosixPath(word).name for word in script.interpreter):
+        script, name = Script(self.text, shell), PurePosixPath(shell).name
+        own = [PurePosixPath(word).name for word in script.interpreter]
+        if name == "bash" and own[0] == "sh":
+            return Script(self.text, shell, outranks_first_line=True)
+        if name not in own and not (name == "sh" and "bash" in own):
             raise Refusal(f"An option names the shell {shell}, but the #! line names another; remove one")
         return script
 
-    def directives(self) -> dict[str, list[str]]:
-        """Return the words of the directives before the first command, by their prefix, such as #SBATCH."""
-        head = takewhile(lambda line: line.lstrip()[:1] in ("", "#"), self.text.split("\n"))
-        found: dict[str, list[str]] = {}
-        for match in filter(None, map(_DIRECTIVE.fullmatch, head)):
-            prefix, rest = filter(None, match.groups())
-            try:
-                found.setdefault(prefix, []).extend(shlex.split(rest, comments=True))
-            except ValueError as error:
-                raise Refusal(
-                    f"spec.script has a directive that cannot be read ({error}): {match[0]}"
-                ) from error
-        return found
+    @cached_property
+    def directives(self) -> list[Directive]:
+        """Those for every scheduler, with the ones that come too late to count."""
+        return list(directives.find(self.text.split("\n")))
+
+    def directives_for(self, prefix: str | None) -> list[Directive]:
+        """Return the directives that the submit command with this prefix would read."""
+        return [one for one in self.directives if one.prefix == prefix and one.counts]
+
+    @cached_property
+    def commands(self) -> str:
+        """The text without its comment lines, and with each continued line joined."""
+        lines = (line for line in self.text.split("\n") if not line.lstrip().startswith("#"))
+        return "\n".join(lines).replace("\\\n", " ")

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 
 from jobferry.api.job import BatchJob
 from jobferry.api.status import JobStatus
@@ -53,16 +54,14 @@ async def render(api: Api, backends: BackendReconciler, job: BatchJob) -> Object
         raise Refusal(f"{view.obstacle.reason}: {view.obstacle.message}")
 
     tokens: dict[Token, int | None] = {_TOKEN: None}
-    if array := job.spec.array:
+    if array := plan.job.spec.array:
         size = min(view.task_count, array.parallelism or LARGEST_BATCH, view.max_jobs, LARGEST_BATCH)
         tokens = {_TOKEN.task(index): index for index in range(size)}
     answer = {"name": job.metadata.name, "backend": view.placement.name, "notices": plan.notices}
     namespace, name, folder = job.metadata.namespace, job.metadata.name, view.placement.folder
+    handle = Handle(token=_TOKEN, namespace=namespace, name=name, given_name=plan.name, folder=folder)
     launches = [
-        Launch(
-            handle=Handle(token=token, namespace=namespace, name=name, folder=folder, index=index), plan=plan
-        )
-        for token, index in tokens.items()
+        Launch(handle=replace(handle, token=token, index=index), plan=plan) for token, index in tokens.items()
     ]
     return answer | _encoded(backend.preview(launches))
 

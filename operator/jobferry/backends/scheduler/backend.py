@@ -152,7 +152,7 @@ class BatchSystem(Backend):
 
         traces = await self._site.read([folder_of(handle) for handle in rest])
         namesakes = renaming.namesakes([h for h in rest if not listed[h.token]], listing, traces)
-        renamed = await self._renamed(namesakes, traces)
+        renamed = set() if self._driver.lists_folders else renaming.renamed(namesakes, traces)
         listed |= {token: [replace(namesakes[token], token=token)] for token in renamed}
         self._note_live_ids(listed, rest)
         history = await self._history(rest, listed, traces)
@@ -188,13 +188,6 @@ class BatchSystem(Backend):
             for native_id in self._useless_ids(listed[handle.token], traces[handle.token])
         )
         return self._cancels.polled(seen, [handle.token for handle in rest], namesakes.keys() - renamed)
-
-    async def _renamed(self, namesakes: dict[Token, ListedJob], traces: dict[str, Traces]) -> set[Token]:
-        """Return the tokens whose job is listed under another name, and is not a stranger with its id."""
-        if all(row.token for row in namesakes.values()):
-            return set()
-        origins = self._driver.parse_origins(await self._ask("details", self._driver.origin_steps()))
-        return {one for one, row in namesakes.items() if renaming.is_renamed(one, row, origins, traces[one])}
 
     async def capacity(self) -> Capacity:
         cpus = self._driver.parse_capacity(await self._ask("capacity", self._driver.capacity_steps()))

@@ -55,9 +55,13 @@ class Arrays:
     """The same, from the id that the submit command announced and the element's number."""
     range_variables: tuple[str, ...] = ()
     """Those that hold the array's first number, its last and its step."""
+    keeps_end: bool = False
+    """As the last it reports the end of the range as that was written, even if no task has that number."""
     count_variable: str = ""
-    own_env: Mapping[str, str] = field(default_factory=dict)
-    """Shell expressions for the variables that a task lacks where it was submitted alone."""
+    parent: tuple[str, str] | None = None
+    """The variable with the id that an array's tasks share, and a shell expression for a task's own."""
+    element_name: str = ""
+    """Formats an element's name from the array's and its number, where the two names differ."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +80,7 @@ class Listing:
     """The user's jobs, as one answer of the scheduler or its accounting shows them."""
 
     entries: list[ListedJob] = field(default_factory=list)
-    """Only jobs with a token in their name."""
+    """Only jobs with a token."""
     queued: int = 0
     running: int = 0
     others: list[ListedJob] = field(default_factory=list, compare=False)
@@ -124,6 +128,10 @@ class JobTraits:
     def __init__(self, spec: BackendSpec) -> None:
         self.spec = spec
 
+    def node_lines(self, plan: Plan, variables: Sequence[str]) -> list[str]:
+        """Build shell lines that adjust the scheduler's variables. `variables` names the job's own."""
+        return []
+
     def memory_to_request(self, plan: Plan) -> int | None:
         """Return the memory to ask for in MiB: per node or per CPU, as `memoryRequest` says."""
         if plan.memory_mb is None or self.spec.memory_request == "None":
@@ -143,10 +151,19 @@ class Driver(JobTraits, ABC):
     """Shell lines that precede every command, such as those that unset variables which would alter it."""
     carries_env: ClassVar[bool] = True
     """Whether the scheduler gives a job the submit command's variables. If not, a file does."""
+    starts_login_shell: ClassVar[bool] = False
+    """It would run a script in a login shell, where even the functions that are not exported exist."""
+    lists_folders: ClassVar[bool] = False
+    """It tells from which folder each job was submitted. That has the token, so a job can have any name."""
     sweeps: ClassVar[bool] = False
     """A job needs a cancel only if it could not start, so one that nobody follows may be removed."""
     array_limit: int | None = None
     """The most elements, as the probe found it, for a scheduler that does not refuse more."""
+
+    @property
+    def submit_prelude(self) -> str:
+        """The same for the submit command, whose variables the job may inherit."""
+        return self.prelude
 
     @abstractmethod
     def probe_steps(self) -> Steps:
@@ -186,14 +203,6 @@ class Driver(JobTraits, ABC):
     def with_details(self, entries: Sequence[ListedJob], replies: Replies) -> Sequence[ListedJob]:
         """Add the details to the same jobs. A reply that is of no use must leave them true."""
         return entries
-
-    def origin_steps(self) -> Steps:
-        """Ask from which folder each of the user's jobs was submitted."""
-        return {}
-
-    def parse_origins(self, replies: Replies) -> Mapping[str, str] | None:
-        """Read each job's folder by id, or None where the scheduler does not tell. Raises `BackendError`."""
-        return None
 
     @abstractmethod
     def history_steps(self, missing: Sequence[Handle]) -> Steps:
@@ -241,7 +250,7 @@ def unreadable(command: str, output: str) -> BackendError:
 
 
 def job_name(handle: Handle) -> str:
-    """Return the name in the scheduler.
+    """Return the name in the scheduler, for a job that is known there by its token.
 
     Kubernetes allows only letters, digits, dots and dashes in the job's.
     """
@@ -263,7 +272,7 @@ def garbled(text: str) -> ListedJob | None:
     Such a job must not be taken for gone. In an array, the entry stands for every task that the listing
     lacks.
     """
-    token = re.search(rf"\b({ISSUED_TOKEN})-", text)
+    token = re.search(rf"\b({ISSUED_TOKEN})-", text) or re.search(rf"/({ISSUED_TOKEN})\b", text)
     seen = Observation(stage=Stage.UNKNOWN, native_state=" ".join(text[:2000].split())[:200])
     return ListedJob(Token(token[1]).batch, seen) if token else None
 

@@ -23,14 +23,12 @@ def namesakes(
     return found
 
 
-def is_renamed(token: Token, row: ListedJob, origins: Mapping[str, str] | None, traces: Traces) -> bool:
-    """True if the row is the attempt's own job, which it is if it was submitted from the attempt's folder.
-
-    Where the scheduler does not tell the folder, the job must have started and have left no record.
-    """
-    seen = row.observation
-    if row.token:
-        return False
-    if origins is None:
-        return traces.holder == seen.native_id and not traces.record and seen.stage is not Stage.ENDED
-    return token.batch in origins.get(seen.native_id or "", "").split("/")
+def renamed(rows: Mapping[Token, ListedJob], traces: Mapping[str, Traces]) -> set[Token]:
+    """Return the tokens whose namesake is their own job, which has started and has left no record."""
+    return {
+        token
+        for token, row in rows.items()
+        if not (row.token or traces[token].record)
+        and traces[token].holder == row.observation.native_id
+        and row.observation.stage is not Stage.ENDED
+    }

@@ -26,7 +26,7 @@ Answers = dict[str, Observation | SubmitError]
 _BYTES_PER_CALL = 4 * 2**20
 # A login session's folders and sockets do not exist on a compute node.
 _DROP_SESSION = (
-    r"unset $(env | sed -n -e 's/^\(XDG_[A-Za-z0-9_]*\)=.*/\1/p' -e 's/^\(DBUS_[A-Za-z0-9_]*\)=.*/\1/p') jf_"
+    "unset XDG_RUNTIME_DIR XDG_SESSION_CLASS XDG_SESSION_ID XDG_SESSION_TYPE DBUS_SESSION_BUS_ADDRESS"
 )
 # An array's receipt begins with its size, which may differ from the one that would be chosen now.
 _SIZE = re.compile(r"(?:jobferry-tasks ([0-9]{1,4})\n?)?(.*)", re.DOTALL)
@@ -69,7 +69,8 @@ class Submitter:
                 submission = submissions[group[0].handle.token] = self._submission(group)
                 size += sum(map(len, submission.files.values()))
         with self._meter.timing("submit"):
-            prelude = f"{_DROP_SESSION}\n{self._driver.prelude}"
+            functions = job_files.collect_functions(exported_only=not self._driver.starts_login_shell)
+            prelude = "\n".join([_DROP_SESSION, functions, self._driver.submit_prelude])
             receipts = await self._site.submit(list(submissions.values()), prelude)
         self._meter.called("submit", sum(isinstance(receipt, Reply) for receipt in receipts.values()))
         answers: Answers = {}
@@ -106,7 +107,8 @@ class Submitter:
         """Build the files and the submit command for one group."""
         launch, driver = group[0], self._driver
         plan = replace(launch.plan, array_size=len(group) if len(group) > 1 else 0)
-        folder, name = folder_of(launch.handle), job_name(launch.handle)
+        folder, given = folder_of(launch.handle), launch.handle.given_name if driver.lists_folders else None
+        name = given or job_name(launch.handle)
         setting = attempt_files.setting_for(driver, plan, group, folder)
         files = attempt_files.files(driver, plan, setting, folder, self._site.hints)
         indexes = {task.handle.token: task.handle.index for task in group}
@@ -114,6 +116,7 @@ class Submitter:
         files["command"] = note + str(files["command"])
         command = (
             (f"echo jobferry-tasks {plan.array_size}\n" if plan.array_size else "")
+            + "jf_save_functions &&\n"
             + ("" if driver.carries_env else job_files.save_login_env(winners="PATH"))
             + driver.submit_command(plan, name)
         )

@@ -17,7 +17,10 @@ from jobferry.lifecycle.evidence import Observation, Record
 from jobferry.plan.script import unix_lines
 
 _BODY = job_files.source("copies.sh") + files(__package__).joinpath("bundle.sh").read_text(encoding="utf-8")
-_SAVE_ENV = f'cd "$0" && {job_files.save_login_env(winners=".*")}:\n'
+_SAVE_ENV = (
+    job_files.collect_functions(exported_only=True)
+    + f'\ncd "$0" && jf_save_functions && {job_files.save_login_env(winners=".*")}:\n'
+)
 _NAMING_PATHS = (job_files.JOB_SCRIPT, "command", "epilogue", job_files.STAGING)
 
 

@@ -16,7 +16,7 @@ jf_last() {
     # report, during which a job that has been cancelled can be killed.
     jf_login=$(cat "$jf_files/login-env" 2>/dev/null)
     [ -z "$jf_work_dir" ] || jf_remove_copies "${jf_work_dir%/*}" "$jf_files"/input.*.placed* 2>/dev/null
-    cd "$jf_files" 2>/dev/null && rm -f command epilogue login-env credentials.* input.*
+    cd "$jf_files" 2>/dev/null && rm -f command epilogue login-env login-functions credentials.* input.*
     [ $jf_end = 0 ] || [ -z "$jf_said" ] || (
         eval "$jf_login"
         jf_report "$jf_said"

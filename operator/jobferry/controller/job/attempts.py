@@ -101,6 +101,7 @@ def live_attempts(job: BatchJob) -> Iterator[tuple[Attempt, Handle]]:
             submit_time=submit_time,
             time_limit=attempt.time_limit,
             withdrawing=bool(attempt.withdrawing) and not started,
+            given_name=attempt.given_name,
             adopted=bool(attempt.adopted),
         )
 

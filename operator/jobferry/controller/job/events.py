@@ -3,9 +3,9 @@
 from jobferry.api import names
 from jobferry.api.job import BatchJob
 from jobferry.api.status import JobStatus, Phase, Reason
+from jobferry.controller.job.preflight import Preflight
 from jobferry.controller.writer import Writer
 from jobferry.lifecycle.conditions import OUTDATED
-from jobferry.plan.model import Plan
 
 _WARNINGS = {
     Reason.BACKEND_NOT_FOUND,
@@ -16,13 +16,15 @@ _WARNINGS = {
 }
 
 
-def announce(writer: Writer, job: BatchJob, status: JobStatus, plan: Plan | None) -> None:
+def announce(writer: Writer, job: BatchJob, status: JobStatus, preflight: Preflight) -> None:
     """Post the Events for the step from the job's status to `status`, which has been saved."""
-    before = job.status
+    before, plan = job.status, preflight.plan
     new_attempt = status.live_attempt and not before.live_attempt
     first_submission = (status.array and not before.array) or (new_attempt and not status.retries)
     for notice in plan.notices if plan and first_submission else ():
         writer.event(names.JOB, job.metadata, "OptionDropped", notice, warning=True)
+    if first_submission and preflight.rows and preflight.rows.note:
+        writer.event(names.JOB, job.metadata, "SheetRead", preflight.rows.note)
     if status.snapshot and before.snapshot and status.snapshot.revision > before.snapshot.revision:
         tasks = (
             f"The tasks with the indexes {status.snapshot.tasks} get"

@@ -53,6 +53,8 @@ class Preflight:
             plan = running.worker.backend.plan(planned.but(spec=version.spec), resolved)
             if references.unready:
                 return cls(obstacle=Retryable(Reason.WAITING_FOR_DEPENDENCY, references.unready))
+            if plan.array_from_script and plan.numbering:
+                rows = rows or RowSet(len(plan.numbering.numbers), [])
             return cls(
                 plan, rows, version=version, snapshot=version.snapshot(planned, rows.digest if rows else None)
             )
@@ -83,6 +85,7 @@ class Preflight:
             work_dir=places.work_dir,
             time_limit=plan.asked_time if plan else None,
             memory=plan.asked_memory if plan else None,
+            given_name=plan.name if plan else None,
             most_time=units.seconds(limits.time_limit) if limits.time_limit else None,
             most_memory=units.format_mebibytes(units.mebibytes(limits.memory) // nodes)
             if limits.memory
@@ -91,6 +94,7 @@ class Preflight:
             max_jobs=backend.spec.max_jobs,
             task_count=self.rows.count if self.rows else 0,
             rows=self.rows.digest if self.rows else None,
+            parallelism=plan.numbering.parallelism if plan and plan.numbering else None,
             record=places.record,
             secrets_version=plan.resolved.masks.version if plan else None,
             reads=plan.resolved.reads if plan else (),

@@ -177,7 +177,7 @@ class JobReconciler:
         if settles and self._cache.version(key) != version_of(stored):
             self.queue.add(key)
         metrics.note_change(job.status, status)
-        events.announce(self._writer, job, status, preflight.plan)
+        events.announce(self._writer, job, status, preflight)
         job = job.but(status=status)
         if target.worker and decision.failures:
             target.worker.record(Failures(job, decision.failures))

@@ -1,9 +1,10 @@
 """The rows of an array. A copy that the job owns keeps them the same for a whole run."""
 
 import json
+import re
 import zlib
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from jobferry import sheets
 from jobferry.api import indexes
@@ -14,6 +15,7 @@ from jobferry.errors import Refusal
 from jobferry.kube.client import CONFIG_MAPS, Api
 from jobferry.lifecycle.edits import digest
 
+_VARIABLE = re.compile(r"\$[{(]?([A-Za-z_]\w*)|(?:environ|getenv)\W{1,6}(?:get\W{1,3})?([A-Za-z_]\w*)")
 _KEY = "rows.json.zlib"
 # Above what the largest sheet or spec gives.
 _MOST_BYTES, _MOST_MARKS = 2 * sheets.MAX_SIZE, 2_000_000
@@ -26,6 +28,8 @@ class RowSet:
     count: int
     rows: sheets.Rows
     digest: str | None = None
+    note: str = ""
+    """Says how a sheet was read."""
 
 
 class ArrayRows:
@@ -133,9 +137,29 @@ async def _from_spec(job: BatchJob, references: References) -> RowSet:
             if array and array.items
             else RowSet((array and array.count) or 0, [])
         )
-    key = array.items_from.config_map_key_ref
+    source, key = array.items_from, array.items_from.config_map_key_ref
+    used = await _variables_used(job, references)
     try:
-        return _table(sheets.from_sheet(await references.file(array.items_from)))
+        sheet = sheets.read(
+            await references.file(source), columns=source.columns, comment=source.comment, used=used
+        )
+        return replace(_table(sheet.rows), note=sheet.note)
     except Refusal as refusal:
         # Mending a ConfigMap is no edit of the job, so a job that failed here would stay failed.
         raise Missing(f"The sheet {key.key} in ConfigMap {key.name} cannot be used. {refusal}") from refusal
+
+
+async def _variables_used(job: BatchJob, references: References) -> set[str]:
+    """Return the variables that the job's command, script and files name. A row with one is a header."""
+    spec = job.spec
+    texts = [
+        spec.script or "",
+        *spec.command,
+        *spec.args,
+        *(one.model_dump_json() for one in (*spec.inputs, *spec.outputs)),
+    ]
+    if spec.script_from:
+        key = spec.script_from.config_map_key_ref
+        data = await references.data(CONFIG_MAPS, key.name, optional=True)
+        texts.append(data.get(key.key, b"").decode(errors="replace"))
+    return {shell or program for text in texts for shell, program in _VARIABLE.findall(text)}

@@ -74,7 +74,7 @@ class Snapshots:
         snapshot, version = job.status.snapshot, Version(job.spec)
         fixed = snapshot.digests if snapshot and not snapshot.reread else {}
         # Only under Ignore can the spec change within a run, but an array can be given that policy midway.
-        if job.spec.array or job.spec.update_policy == "Ignore" or _SPEC in fixed:
+        if job.spec.array or job.status.array or job.spec.update_policy == "Ignore" or _SPEC in fixed:
             await self._load_spec(job, references, fixed.get(_SPEC), version)
         for part, (name, keys) in _config_maps_of(version.spec).items():
             digest = fixed.get(part)

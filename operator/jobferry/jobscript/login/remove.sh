@@ -24,7 +24,7 @@ jf_keep() {
     jf_remove_all_copies
     find . ! -path . ! -path './jf*' -prune -o -name 'submission.*' -prune -exec rm -rf {} + -o ! -type d \
         ! -name stdout ! -name stderr ! -name 'std*.file' ! -name 'scheduler.*.out' -exec rm -f {} + &&
-        rm -rf image-* delivered-* deleted && printf '%s\n' "$4" >deleted && return $jf_status
+        rm -rf image-* delivered-* deleted && printf '%s\n' "$4" >deleted && return "$jf_status"
 }
 
 # jf_mark FILE LINE: leaves the mark of an orphan.
@@ -44,7 +44,7 @@ jf_scrub() {
     for jf_token; do [ ! -d "$jf_token" ] || return 0; done
     jf_remove_all_copies
     find . ! -path . ! -path './jf*' -prune -o ! -type d \( -name command -o -name epilogue -o -name staging \
-        -o -name masks -o -name 'input.*' -o -name 'credentials.*' \) -exec rm -f {} + && return $jf_status
+        -o -name masks -o -name 'input.*' -o -name 'credentials.*' \) -exec rm -f {} + && return "$jf_status"
 }
 
 jf_remove_all_copies() { jf_remove_copies . jf*/input.*.placed* jf*/*/input.*.placed*; }

@@ -38,7 +38,8 @@ def refill(state: ArrayState, spec: JobSpec, backend: BackendView, now: datetime
 
     Tasks that are tried again go before those that have had no turn.
     """
-    window = min((spec.array and spec.array.parallelism) or backend.max_jobs, backend.max_jobs)
+    parallelism = (spec.array and spec.array.parallelism) or backend.parallelism
+    window = min(parallelism or backend.max_jobs, backend.max_jobs)
     ready = _merged([cohort for cohort in state.cohorts if cohort.due is None or cohort.due <= now])
     pausing = [cohort for cohort in state.cohorts if cohort.due and cohort.due > now]
     untried = state.untried if state.waiting.bit_count() < _MOST_WAITING else 0
@@ -67,6 +68,7 @@ def refill(state: ArrayState, spec: JobSpec, backend: BackendView, now: datetime
                 submit_time=now,
                 time_limit=retries.time_limit(spec.retry, cohort.retries, backend),
                 memory=retries.memory(spec.retry, cohort.retries, backend),
+                given_name=backend.given_name,
             )
             batches.append(batch)
             waiting, left, cursor = (

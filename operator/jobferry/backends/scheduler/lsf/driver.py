@@ -23,7 +23,7 @@ from jobferry.backends.scheduler.driver import (
 )
 from jobferry.backends.scheduler.lsf import json_form, long_form
 from jobferry.backends.scheduler.lsf.flavour import Flavour
-from jobferry.backends.scheduler.lsf.options import PLACEHOLDERS, split_options
+from jobferry.backends.scheduler.lsf.options import FILE_NAMES, HAZARDS, PLACEHOLDERS, split_options
 from jobferry.backends.scheduler.lsf.request import bsub_options
 from jobferry.errors import BackendError, NotReadyReason
 from jobferry.plan import fields
@@ -66,7 +66,11 @@ class Lsf(Driver):
         | fields.resources("gpu", "gpuModel", "disk", "nodes", "tasksPerNode"),
         directive="#BSUB",
         split_options=split_options,
+        hazards=HAZARDS,
+        name_variables=("LSB_JOBNAME",),
+        submit_variable="LS_SUBCWD",
         placeholders=PLACEHOLDERS,
+        file_names=FILE_NAMES,
         appending=frozenset({"-o", "-e"}),
         joins_streams=True,
     )
@@ -78,6 +82,8 @@ class Lsf(Driver):
         job_id='$([ "$LSB_JOBINDEX" = 0 ] || echo "${LSB_JOBID}[$LSB_JOBINDEX]")',
         element_id="{}[{}]".format,
         range_variables=("LSB_JOBINDEX_START", "LSB_JOBINDEX_END", "LSB_JOBINDEX_STEP"),
+        parent=("LSB_JOBID", "$LSB_JOBID"),
+        element_name="{}[{}]",
     )
     queued_state = "PEND"
     running_state = "RUN"
@@ -103,6 +109,10 @@ class Lsf(Driver):
     }
     flavour = Flavour()
     """As the latest probe found it."""
+
+    def node_lines(self, plan: Plan, variables: Sequence[str]) -> list[str]:
+        # It is set for jobferry's own bsub, and would make the job's give up at once.
+        return ["unset LSB_NTRIES"]
 
     def probe_steps(self) -> Steps:
         return {

@@ -5,11 +5,25 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 
-from jobferry.plan import native
+from jobferry.plan import hazards, native
+from jobferry.plan.hazards import Hazard
 from jobferry.plan.native import Count, Option, OptionSpec, sets
 from jobferry.plan.option_parser import OptionParser
 
 PLACEHOLDERS = {"%J": "$LSB_JOBID", "%I": "$LSB_JOBINDEX"}
+FILE_NAMES = {
+    stream: f"$LSB_JOBID${{JOBFERRY_INDEX:+.$LSB_JOBINDEX}}.{stream[3:]}" for stream in ("stdout", "stderr")
+}
+HAZARDS = (
+    hazards.requeues_itself(r"\bbrequeue\b", "-r"),
+    hazards.acts_on_array(r"\b(bkill|bmod|bstop|brequeue)\b|\b(done|ended|exit)\(", "LSB_JOBID"),
+    hazards.waits_for_itself(r"\b(done|ended|exit)\(", "LSB_JOBNAME"),
+    Hazard(
+        r"^\s*#\s+BSUB\s+-",
+        "some releases of bsub read it as a directive. Begin it with #BSUB, or with ##BSUB to leave it out",
+        in_comment=True,
+    ),
+)
 
 _WAITING = ["-K", "-I", "-Ip", "-Is", "-IS", "-ISp", "-ISs", "-IX", "-XF", "-tty"]
 _SWITCHES = [
@@ -68,6 +82,9 @@ _WHOLE_WORDS = {
     "-We",
 }
 
+_CONDITIONS = {"done": "Succeeded", "ended": "Finished", "exit": "Failed"}
+_NAME = r"""["']?([A-Za-z_][\w.-]*)["']?"""
+_TERM = re.compile(rf"(done|ended|exit)\s*\(\s*{_NAME}\s*\)|{_NAME}")
 _SECTION = re.compile(r"\b(select|order|rusage|span|same|cu|affinity) *\[([^][]*)\]")
 _RESERVED = {"mem": sets("resources.memory"), "tmp": sets("resources.disk"), "ngpus": _GPUS}
 
@@ -83,11 +100,23 @@ def split_options(words: Sequence[str]) -> list[Option]:
         values = [rest.popleft()] if rest and _PARSER.arity.get(word, 1) else []
         (option,) = _PARSER.split([word, *values])
         if word == "-J" and "[" in option.value:
-            option = replace(option, option_spec=native.MAKES_ARRAY)
+            option = replace(option, option_spec=replace(native.MAKES_ARRAY, names_job=True))
+        elif word == "-w":
+            option = replace(option, option_spec=_dependency(option.value))
         elif word == "-cwd" and "%" in option.value:
             option = replace(option, option_spec=native.SETS_FOLDER)
         options += _requirements(option.value) if word == "-R" else [option]
     return options
+
+
+def _dependency(expression: str) -> OptionSpec:
+    """Describe a value of -w. One that has only ids is passed on."""
+    rest = re.sub(r"\b[a-z_]+\s*\(", "(", expression)
+    if not re.search(r"[A-Za-z_'\"]", rest):
+        return native.PLAIN
+    terms = [_TERM.fullmatch(term.strip()) for term in expression.split("&&")]
+    needs = [(one[2] or one[3], _CONDITIONS[one[1] or "done"]) for one in terms if one]
+    return native.waits_by_name(needs if all(terms) else ())
 
 
 def one_requirement(requirements: Sequence[str]) -> str:

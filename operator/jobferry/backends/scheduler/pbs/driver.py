@@ -73,9 +73,20 @@ class Pbs(PbsFamily):
         honours=HONOURED,
         directive="#PBS",
         split_options=_split_options,
+        shell="/bin/bash",
+        hazards=options.HAZARDS,
+        name_variables=("PBS_JOBNAME",),
+        submit_variable="PBS_O_WORKDIR",
         placeholders={"^array_index^": "$PBS_ARRAY_INDEX"},
+        file_names={"stdout": "$PBS_JOBID.OU", "stderr": "$PBS_JOBID.ER"},
     )
-    arrays = Arrays(first=0, variable="PBS_ARRAY_INDEX", job_id="$PBS_JOBID", element_id=element_id)
+    arrays = Arrays(
+        first=0,
+        variable="PBS_ARRAY_INDEX",
+        job_id="$PBS_JOBID",
+        element_id=element_id,
+        parent=("PBS_ARRAY_ID", "${PBS_ARRAY_ID:-$PBS_JOBID}"),
+    )
     array_flag = "-J"
     # Without -w, -u turns -f into a table.
     list_jobs = f"qstat -f -w -t -u {USER}"

@@ -4,13 +4,17 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from jobferry.plan import native
+from jobferry.plan import hazards, native
 from jobferry.plan.model import Plan
 from jobferry.plan.native import Count, Option, OptionSpec, Splitter, sets
 from jobferry.plan.option_parser import OptionParser
 
 LAYOUT = ("resources.nodes", "resources.tasksPerNode", "resources.cpu", "resources.gpu")
 MEMORY = native.memory("B")
+HAZARDS = (
+    hazards.requeues_itself(r"\bqrerun\b", "-r y"),
+    hazards.acts_on_array(r"\b(qdel|qalter|qhold|qrls)\b|\bdepend=", "PBS_ARRAY_ID"),
+)
 
 _OPTION_SPECS = {
     "-N": native.JOB_NAME,
@@ -37,8 +41,8 @@ _RESOURCES = {
 # -W sets any attribute of a job. Its values hold commas of their own, so it cannot be split at those.
 _ATTRIBUTES = {
     "block|interactive": native.BLOCKS,
-    "array_indices_submitted|max_run_subjobs|job_array_request": replace(
-        native.MAKES_ARRAY, makes_array=False
+    "array_indices_submitted|max_run_subjobs|job_array_request": native.forbidden(
+        native.MAKES_ARRAY.forbidden or ""
     ),
     "Output_Path|Error_Path|Join_Path|Keep_Files": native.SETS_STREAM,
     "User_List": native.MOVES_JOB,
@@ -89,6 +93,8 @@ def _by_value(option: Option) -> Option:
             return replace(option, option_spec=native.MOVES_JOB)
         case ("-l", item) if re.match(r"(select|nodes)\s*=", item):
             return replace(option, value=str(size(option.value)[1]))
+        case ("-W", text) if cap := re.fullmatch("max_run_subjobs=([0-9]+)", text):
+            return replace(option, option_spec=native.CAPS_ARRAY, value=cap[1])
         case ("-W", text):
             for names, option_spec in _ATTRIBUTES.items():
                 if re.search(rf"(?:^|,)\s*(?:{names})\s*=", text, re.IGNORECASE):

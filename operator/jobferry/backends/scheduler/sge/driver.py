@@ -22,7 +22,8 @@ from jobferry.backends.scheduler.driver import (
     seconds_back,
 )
 from jobferry.backends.scheduler.sge import accounting, queue
-from jobferry.backends.scheduler.sge.options import PLACEHOLDERS, split_options
+from jobferry.backends.scheduler.sge.options import FILE_NAMES, HAZARDS, PLACEHOLDERS, split_options
+from jobferry.jobscript.job_files import USER_SCRIPT
 from jobferry.plan import fields
 from jobferry.plan.capabilities import Capabilities
 from jobferry.plan.model import Plan
@@ -30,7 +31,7 @@ from jobferry.transport.shell_source import load
 
 _USER = '"$(id -un)"'
 # Spelled out, since an sge_request file may say otherwise. An empty -C turns directives off.
-_ALWAYS = ("-terse", "-C", "", "-b", "n", "-sync", "n", "-S", "/bin/sh", "-cwd", "-j", "y")
+_ALWAYS = ("-terse", "-C", "", "-b", "n", "-sync", "n", "-cwd", "-j", "y")
 _DOWN = (
     "commlib error|unable to (send message to|contact) qmaster|failed receiving gdi request"
     f"|got (send|read|select) error|qmaster is going down|{TIMED_OUT}"
@@ -69,7 +70,12 @@ class GridEngine(Driver):
         | fields.resources("gpu", "tasksPerNode"),
         directive="#$",
         split_options=split_options,
+        shell="/bin/bash",
+        hazards=HAZARDS,
+        name_variables=("JOB_NAME", "REQUEST", "REQNAME"),
+        submit_variable="SGE_O_WORKDIR",
         placeholders=PLACEHOLDERS,
+        file_names=FILE_NAMES,
         appending=frozenset({"-o", "-e"}),
     )
     job_id = "$JOB_ID"
@@ -79,12 +85,15 @@ class GridEngine(Driver):
         job_id="$JOB_ID.$SGE_TASK_ID",
         element_id="{}.{}".format,
         range_variables=("SGE_TASK_FIRST", "SGE_TASK_LAST", "SGE_TASK_STEPSIZE"),
+        keeps_end=True,
+        parent=("JOB_ID", "$JOB_ID"),
     )
     queued_state = "qw"
     running_state = "r"
     prelude = load(__package__, "prelude.sh")
     # -V would show the variables to every user, and cut long values.
     carries_env = False
+    starts_login_shell = True
     stop_signals = ("USR2",)
     hidden_exit_codes = (99, 100)
     node_env: ClassVar = {"JOBFERRY_CPUS": "${NSLOTS:-1}", "SGE_O_WORKDIR": "$PWD", "SGE_CWD_PATH": "$PWD"}
@@ -109,6 +118,10 @@ class GridEngine(Driver):
     }
     consumables: Mapping[str, str] = {}
     """By a resource's name or shortcut: YES (for each slot), JOB, HOST or NO. From the latest probe."""
+
+    def node_lines(self, plan: Plan, variables: Sequence[str]) -> list[str]:
+        # A script that submits itself again must not get jobferry's job script, which would do nothing.
+        return [f'export JOB_SCRIPT="$jf_files"/{USER_SCRIPT}'] if plan.script else []
 
     def probe_steps(self) -> Steps:
         return {"version": "qstat -help", "complexes": "qconf -sc"}

@@ -4,15 +4,29 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from jobferry.plan import native
+from jobferry.plan import hazards, native
+from jobferry.plan.hazards import Hazard
 from jobferry.plan.native import Count, Option, sets
 from jobferry.plan.option_parser import OptionParser
 
 PLACEHOLDERS = {
-    **{f"${name}": f"${name}" for name in ("HOME", "USER", "HOSTNAME", "JOB_ID")},
-    "$JOB_NAME": "$JOBFERRY_NAME",
+    **{f"${name}": f"${name}" for name in ("HOME", "USER", "HOSTNAME", "JOB_ID", "JOB_NAME")},
     "$TASK_ID": "$SGE_TASK_ID",
 }
+FILE_NAMES = {
+    stream: f"$JOB_NAME.{stream[3]}$JOB_ID${{JOBFERRY_INDEX:+.$SGE_TASK_ID}}"
+    for stream in ("stdout", "stderr")
+}
+HAZARDS = (
+    hazards.requeues_itself(r"\bqmod\s+(-f\s+)?-rj?\b", "-r y"),
+    hazards.acts_on_array(r"\b(qdel|qalter|qmod|qhold|qrls)\b|\s-hold_jid(_ad)?\b", "JOB_ID"),
+    hazards.waits_for_itself(r"\s-hold_jid(_ad)?\s", "JOB_NAME"),
+    Hazard(
+        r"\bqresub\b",
+        "it would copy jobferry's job script, which starts a command only once. Use spec.retry",
+        r"\$\{?JOB_ID\b",
+    ),
+)
 _MEMORY = "h_vmem s_vmem h_data h_rss mem mem_free mf m_mem_free mfree virtual_free vf"
 _BY_HOST = native.forbidden("jobferry cannot choose a path by the host; give only one")
 _SWITCHES = "-clear -cwd -h -hard -help -notify -soft -terse -V -verify"
@@ -25,7 +39,8 @@ _PARSER = OptionParser(
         "-pe": sets("resources.cpu", "resources.tasksPerNode", "resources.nodes", counts=Count.CPUS_PER_TASK),
         **dict.fromkeys(["-r", "-ckpt"], native.RERUNS),
         "-t": native.MAKES_ARRAY,
-        **dict.fromkeys(["-cwd", "-V", "-tc"], native.NO_EFFECT),
+        **dict.fromkeys(["-cwd", "-V"], native.NO_EFFECT),
+        "-tc": native.CAPS_ARRAY,
         "-sync": native.BLOCKS,
         "-now": native.forbidden("the job would not wait for its turn; leave it out"),
         "-b": native.REPLACES_COMMAND,
@@ -84,6 +99,14 @@ def _by_value(option: Option) -> Option:
     match option.words:
         case ("-r" | "-sync" | "-now" | "-b", answer) if answer.lower() in ("n", "no"):
             return replace(option, option_spec=native.PLAIN)
+        case ("-hold_jid" | "-hold_jid_ad", jobs) if not re.fullmatch("[0-9,]+", jobs):
+            names = jobs.split(",")
+            plain = option.words[0] == "-hold_jid" and all(
+                re.fullmatch(r"[^0-9*?\[$][^*?\[$]*", one) for one in names
+            )
+            return replace(
+                option, option_spec=native.waits_by_name((one, "Finished") for one in names if plain)
+            )
         case ("-w", "v" | "p"):
             return replace(option, option_spec=native.SUBMITS_NOTHING)
         case ("-i" | "-o" | "-e" | "-S", paths):

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from shlex import join, quote
 from typing import ClassVar
@@ -23,8 +23,8 @@ from jobferry.backends.scheduler.driver import (
     seconds_back,
     unreadable,
 )
-from jobferry.backends.scheduler.slurm import rows
-from jobferry.backends.scheduler.slurm.options import PLACEHOLDERS, split_options
+from jobferry.backends.scheduler.slurm import rows, steps
+from jobferry.backends.scheduler.slurm.options import HAZARDS, PLACEHOLDERS, split_options
 from jobferry.lifecycle.evidence import Stage
 from jobferry.plan import fields
 from jobferry.plan.capabilities import Capabilities
@@ -35,6 +35,7 @@ from jobferry.plan.native import Count
 _SACCT = f"SLURM_BITSTR_LEN=0 sacct -X -n -p -o {rows.SACCT_FIELDS}"
 # One argument holds 128 KiB.
 _JOBS_PER_SACCT = 2500
+_LISTABLE_NAME = re.compile(r"[\w.+-]{1,50}", re.ASCII)
 
 
 class Slurm(Driver):
@@ -47,6 +48,9 @@ class Slurm(Driver):
         | fields.resources("gpu", "gpuModel", "disk", "nodes", "tasksPerNode"),
         directive="#SBATCH",
         split_options=split_options,
+        hazards=HAZARDS,
+        name_variables=("SLURM_JOB_NAME",),
+        submit_variable="SLURM_SUBMIT_DIR",
         placeholders=PLACEHOLDERS,
         appending=frozenset({"--open-mode=append"}),
         joins_streams=True,
@@ -59,22 +63,21 @@ class Slurm(Driver):
         element_id="{}_{}".format,
         range_variables=("SLURM_ARRAY_TASK_MIN", "SLURM_ARRAY_TASK_MAX", "SLURM_ARRAY_TASK_STEP"),
         count_variable="SLURM_ARRAY_TASK_COUNT",
-        own_env={"SLURM_ARRAY_JOB_ID": PLACEHOLDERS["%A"]},
+        parent=("SLURM_ARRAY_JOB_ID", PLACEHOLDERS["%A"]),
     )
     signal_tasks = 'scancel --signal="$jf_warn_signal" "$jf_id"'
     queued_state = "PENDING"
     running_state = "RUNNING"
-    # A profile's variables could filter a listing, or make sbatch wait or submit an array.
-    prelude = (
+    lists_folders = True
+    # A profile's variables could make sbatch wait or submit an array, or filter a listing.
+    submit_prelude = (
         "unset SBATCH_WAIT SBATCH_ARRAY_INX SBATCH_CLUSTERS SBATCH_INPUT SBATCH_ERROR SBATCH_REQUEUE"
-        r" $(env | sed -n -E 's/^((SQUEUE|SACCT|SCANCEL|SINFO)_[A-Z0-9_]*)=.*/\1/p')"
     )
+    prelude = r"unset jf_ $(env | sed -n -E 's/^((SQUEUE|SACCT|SCANCEL|SINFO)_[A-Z0-9_]*)=.*/\1/p')"
     node_env: ClassVar = {
         "JOBFERRY_CPUS": "${SLURM_CPUS_PER_TASK:-1}",
         "JOBFERRY_MEMORY_MB": "${SLURM_MEM_PER_NODE:-$((${SLURM_MEM_PER_CPU:-0}*${SLURM_CPUS_ON_NODE:-1}))}",
         "SLURM_SUBMIT_DIR": "$PWD",
-        # In Slurm 22.05 and 23.02, srun does not inherit --cpus-per-task.
-        "SRUN_CPUS_PER_TASK": "${SLURM_CPUS_PER_TASK:-1}",
     }
     complaints: ClassVar = {
         Complaint.TRANSIENT: (
@@ -122,6 +125,7 @@ class Slurm(Driver):
         super().__init__(spec)
         self._stands_alone = False
         """It is in no federation, which squeue would otherwise ask about each time."""
+        self._version: str | None = None
         self._rows: dict[str, list[ListedJob]] = {}
         """The latest listing by line, since most of the next will be the same."""
 
@@ -134,7 +138,11 @@ class Slurm(Driver):
         version = re.search(
             r"^slurm\S* (\d[\w.-]{0,30})", self.answer(replies["version"], "sbatch"), re.MULTILINE
         )
-        return Report(version=version[1] if version else None)
+        self._version = version[1] if version else None
+        return Report(version=self._version)
+
+    def node_lines(self, plan: Plan, variables: Sequence[str]) -> list[str]:
+        return steps.node_lines(plan, variables, self._version)
 
     def submit_command(self, plan: Plan, name: str) -> str:
         resources, memory = plan.resources, self.memory_to_request(plan)
@@ -154,6 +162,7 @@ class Slurm(Driver):
             "time": plan.time_limit and math.ceil(plan.time_limit / 60),
             "nodes": resources.nodes or (resources.tasks_per_node and not spreads and 1),
             "ntasks-per-node": resources.tasks_per_node,
+            "ntasks": steps.task_count(plan),
             "cpus-per-task": plan.cpus,
             "mem-per-cpu" if self.spec.memory_request == "PerCPU" else "mem": memory and f"{memory}M",
             "gres": resources.gpu and gpus,
@@ -175,20 +184,11 @@ class Slurm(Driver):
     def parse_listing(self, replies: Replies) -> Listing:
         output = self.answer(replies["squeue"], "squeue")
         lines = [line.strip() for line in output.splitlines()]
-        if rows.SQUEUE_HEADER not in lines:
+        if not any(line.startswith(rows.SQUEUE_HEADER) for line in lines):
             raise unreadable("squeue", output)
         known = self._rows
         self._rows = {line: known.get(line) or rows.queued(line) for line in lines}
         return Listing.of(chain.from_iterable(self._rows[line] for line in lines))
-
-    def origin_steps(self) -> Steps:
-        return {"squeue": "squeue --all -h -r -u \"$(id -u)\" -t all -O 'JobArrayID:|,WorkDir:'"}
-
-    def parse_origins(self, replies: Replies) -> Mapping[str, str]:
-        lines = (
-            line.strip().partition("|") for line in self.answer(replies["squeue"], "squeue").splitlines()
-        )
-        return {native_id: folder for native_id, _, folder in lines}
 
     def history_steps(self, missing: Sequence[Handle]) -> Steps:
         ids = [
@@ -197,11 +197,12 @@ class Slurm(Driver):
             if handle.native_id and re.fullmatch("[0-9_]+", handle.native_id)
         ]
         nameless = [handle for handle in missing if not handle.native_id]
-        queries = {
-            "--jobs": ids,
-            f"--starttime=now-{seconds_back(nameless)} --name": [job_name(h) for h in nameless],
-        }
-        return {
+        names = list(dict.fromkeys(handle.given_name or job_name(handle) for handle in nameless))
+        since = f"--starttime=now-{seconds_back(nameless)}"
+        # sacct splits its list at commas and quotes. For any such name, it is asked for all the user's jobs.
+        by_name = all(map(_LISTABLE_NAME.fullmatch, names))
+        queries = {"--jobs": ids, f"{since} --name": names if by_name else []}
+        return ({} if by_name else {since: f"{_SACCT} {since}"}) | {
             f"{option} {start}": f"{_SACCT} {option} {quote(','.join(values[start:][:_JOBS_PER_SACCT]))}"
             for option, values in queries.items()
             for start in range(0, len(values), _JOBS_PER_SACCT)

@@ -3,9 +3,11 @@
 import re
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 
 from jobferry.errors import Refusal
-from jobferry.plan import native
+from jobferry.plan import hazards, native
+from jobferry.plan.hazards import Hazard
 from jobferry.plan.native import Count, Option, OptionSpec, sets
 
 _OPTION_SPECS: dict[str, OptionSpec] = {
@@ -21,6 +23,7 @@ _OPTION_SPECS: dict[str, OptionSpec] = {
     "output": native.STDOUT,
     "error": native.STDERR,
     "job-name": native.JOB_NAME,
+    "dependency": OptionSpec(needs_name=True),
     "requeue": native.RERUNS,
     "partition": sets("queue"),
     "account": sets("account"),
@@ -45,6 +48,7 @@ _SHORT = {
     "a": "array",
     "A": "account",
     "c": "cpus-per-task",
+    "d": "dependency",
     "D": "chdir",
     "e": "error",
     "G": "gpus",
@@ -64,8 +68,8 @@ _SHORT = {
 PLACEHOLDERS = {
     **dict.fromkeys(["%j", "%J"], "$SLURM_JOB_ID"),
     "%A": "${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}",
-    "%a": "$SLURM_ARRAY_TASK_ID",
-    "%x": "$JOBFERRY_NAME",
+    "%a": "${SLURM_ARRAY_TASK_ID:-4294967294}",
+    "%x": "$SLURM_JOB_NAME",
     "%u": "$SLURM_JOB_USER",
     "%N": "$SLURMD_NODENAME",
     "%s": "batch",
@@ -78,7 +82,19 @@ PLACEHOLDERS |= {
     for width in range(1, 11)
     for letter in "AaJjnt"
 }
+HAZARDS = (
+    hazards.requeues_itself(r"\bscontrol\s+requeue(hold)?\b", "--requeue"),
+    hazards.acts_on_array(
+        r"\bscancel\b|\bscontrol\s+(update|requeue|hold|release)|\bafter[a-z]*:", "SLURM_ARRAY_JOB_ID"
+    ),
+    Hazard(
+        r"^#(DW|BB|BB_LUA) ",
+        "Slurm would look for it in jobferry's job script. Put it in a file on the site, for --bbf",
+        in_comment=True,
+    ),
+)
 _SHORT_FLAGS = "hHkOQsvVW"
+_NEXT_PART = ("hetjob", "packjob")
 _GPU_IN_GRES = re.compile(r"(^|,)(gres[:/])?gpu([:=,]|$)")
 
 
@@ -90,16 +106,20 @@ def split_options(words: Sequence[str]) -> list[Option]:
     options, rest = [], deque(words)
     while rest:
         word = rest.popleft()
+        if word.lower() in _NEXT_PART:
+            raise Refusal(f"{word} is refused: jobferry runs no heterogeneous jobs. Ask for one allocation")
         if not word.startswith("-") or not word.strip("-"):
             raise native.stray(word)
-        options.append(_long(word, rest) if word.startswith("--") else _short(word, rest))
+        option = _long(word, rest) if word.startswith("--") else _short(word, rest)
+        is_by_id = option.option_spec.needs_name and "singleton" not in option.value.lower()
+        options.append(replace(option, option_spec=native.PLAIN) if is_by_id else option)
     return options
 
 
 def _long(word: str, rest: deque[str]) -> Option:
     """Parse an option such as --time, and take its value from `rest` if it is not attached."""
     # Sites' plugins add options, so it cannot be known which ones take a value.
-    if "=" not in word and rest and not rest[0].startswith("-"):
+    if "=" not in word and rest and not (rest[0].startswith("-") or rest[0].lower() in _NEXT_PART):
         word = f"{word}={rest.popleft()}"
     name, _, value = word[2:].partition("=")
     if name == "gres" and not _GPU_IN_GRES.search(value):

@@ -4,31 +4,35 @@ import re
 from dataclasses import replace
 from itertools import chain, islice
 
+from jobferry.api.token import ISSUED_TOKEN, Token
 from jobferry.backends.scheduler.driver import ListedJob, garbled, token_in
 from jobferry.backends.scheduler.slurm import states
 from jobferry.lifecycle.array.refill import LARGEST_BATCH
 from jobferry.lifecycle.evidence import Observation
 
-SQUEUE_FIELDS = "JobArrayID:|,Name:|,State:|,exit_code:|,NodeList:|,Reason:|"
+SQUEUE_FIELDS = "JobArrayID:|,Name:|,State:|,exit_code:|,NodeList:|,Reason:|,WorkDir:|"
 SQUEUE_HEADER = "JOBID|NAME|STATE|EXIT_CODE|NODELIST|REASON|"
-SACCT_FIELDS = "JobID,JobName,State,ExitCode,NodeList"
+"""The start of the header."""
+SACCT_FIELDS = "JobID,JobName,State,ExitCode,NodeList,WorkDir"
 
 _RANGE = r"\d{1,9}(?:-\d{1,9}(?::[1-9]\d{0,8})?)?"
 _ELEMENTS = rf"_\[(?P<ranges>{_RANGE}(?:,{_RANGE})*)(?:%\d+)?\]"
 # A job, one or several elements of an array, or a part of a heterogeneous job.
 _ID = rf"(?P<job>\d+)(?:_(?P<tasks>\d{{1,9}})|{_ELEMENTS}|\+(?P<part>\d+))?"
-_START = rf"{_ID}\|(?P<name>[^|]*)\|(?P<state>[A-Z_]+|\?)"
+_START = rf"{_ID}\|(?P<name>.*?)\|(?P<state>[A-Z_]+|\?)"
+_FOLDER = r"(?:(?P<folder>/.*)?\|)?"
 _CODES = r"(?P<code>\d{1,3}):(?P<signal>\d{1,3})"
 # Up to 22.05, squeue prints the raw wait status. From 23.02 it prints CODE:SIGNAL, or nothing, as sacct does.
 _SQUEUE_ROW = re.compile(
-    rf"{_START}\|(?:{_CODES}|(?P<status>-?\d{{1,10}}))?\|(?P<nodes>[^|]*)\|(?P<why>.*)\|", re.ASCII
+    rf"{_START}\|(?:{_CODES}|(?P<status>-?\d{{1,10}}))?\|(?P<nodes>[^|]*)\|(?P<why>.*?)\|{_FOLDER}", re.ASCII
 )
-_SACCT_ROW = re.compile(rf"{_START} ?(?P<why>[^|]*)\|(?:{_CODES})?\|(?P<nodes>[^|]*)\|", re.ASCII)
+_SACCT_ROW = re.compile(rf"{_START} ?(?P<why>[^|]*)\|(?:{_CODES})?\|(?P<nodes>[^|]*)\|{_FOLDER}", re.ASCII)
+_ATTEMPT_FOLDER = re.compile(rf"/jobs/[^/]+/[^/]+/({ISSUED_TOKEN}(?:/[0-9]{{1,4}})?)$")
 
 
 def queued(line: str) -> list[ListedJob]:
     """Read the jobs in a line of squeue's output."""
-    row = _SQUEUE_ROW.fullmatch(line)
+    row = _SQUEUE_ROW.fullmatch(line) if line.endswith("|") else None
     if row is None:
         return _unreadable(line)
     if row["status"] is None:
@@ -41,7 +45,7 @@ def queued(line: str) -> list[ListedJob]:
 
 def accounted(line: str) -> list[ListedJob]:
     """Read the jobs in a line of sacct's output."""
-    row = _SACCT_ROW.fullmatch(line)
+    row = _SACCT_ROW.fullmatch(line) if line.endswith("|") else None
     if row is None:
         return _unreadable(line)
     seen = _observation(row, row["code"], row["signal"])
@@ -65,13 +69,14 @@ def _entries(row: re.Match[str], seen: Observation) -> list[ListedJob]:
     # The batch script of a heterogeneous job runs in its first part.
     if int(row["part"] or 0):
         return []
+    # A job can have any name, and change it. The name counts only where a site has changed the folder.
+    folder = _ATTEMPT_FOLDER.search(row["folder"] or "")
+    token = Token(folder[1].replace("/", ".")) if folder else token_in(row["name"])
     if not (tasks := row["tasks"] or row["ranges"]):
-        return [ListedJob(token_in(row["name"]), seen)]
+        return [ListedJob(token, seen)]
     # Only an array that is not jobferry's can be long enough to be cut.
     numbers = islice(chain.from_iterable(map(_numbers, tasks.split(","))), LARGEST_BATCH)
-    return [
-        ListedJob(token_in(row["name"], n), replace(seen, native_id=f"{row['job']}_{n}")) for n in numbers
-    ]
+    return [ListedJob(token.shifted(n), replace(seen, native_id=f"{row['job']}_{n}")) for n in numbers]
 
 
 def _numbers(span: str) -> range:

@@ -35,11 +35,8 @@ _split_options = options.splitter(
     flags=("-E", "-n", "-x"),
 )
 
-_EXPANDED = {
-    **{name: f"${name}" for name in ("PBS_JOBID", "PBS_ARRAYID", "PBS_O_WORKDIR", "HOME", "USER")},
-    "PBS_JOBNAME": "$JOBFERRY_NAME",
-}
-_PLACEHOLDERS = {form: value for name, value in _EXPANDED.items() for form in (f"${name}", f"${{{name}}}")}
+_EXPANDED = ("PBS_JOBID", "PBS_JOBNAME", "PBS_ARRAYID", "PBS_O_WORKDIR", "HOME", "USER")
+_PLACEHOLDERS = {form: f"${name}" for name in _EXPANDED for form in (f"${name}", f"${{{name}}}")}
 
 
 class Torque(PbsFamily):
@@ -48,9 +45,18 @@ class Torque(PbsFamily):
     type = "torque"
     title = "Torque"
     capabilities = Capabilities(
-        honours=HONOURED, directive="#PBS", split_options=_split_options, placeholders=_PLACEHOLDERS
+        honours=HONOURED,
+        directive="#PBS",
+        split_options=_split_options,
+        shell="/bin/bash",
+        hazards=options.HAZARDS,
+        name_variables=("PBS_JOBNAME",),
+        submit_variable="PBS_O_WORKDIR",
+        placeholders=_PLACEHOLDERS,
     )
-    arrays = Arrays(first=0, variable="PBS_ARRAYID", job_id="$PBS_JOBID", element_id=element_id)
+    arrays = Arrays(
+        first=0, variable="PBS_ARRAYID", job_id="$PBS_JOBID", element_id=element_id, element_name="{}-{}"
+    )
     array_flag = "-t"
     list_jobs = f"qstat -f -t -u {USER}"
     first_release = (4, 2, 3)

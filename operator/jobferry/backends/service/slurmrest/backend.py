@@ -115,6 +115,7 @@ class SlurmRest(Gated):
         self._version = max(known)
         self._has_history = self._version in paths.versions("slurmdb")
         release = (await self._call("probe", "GET", "ping", replies.Ping)).release
+        self._traits.version = release
         return Report(version=f"{release[:30]} (API v0.0.{self._version})")
 
     async def observe(self, handles: Sequence[Handle]) -> dict[str, Observation]:

@@ -2,13 +2,13 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from jobferry.api import units
 from jobferry.api.status import Reason
 from jobferry.backends.scheduler.driver import JobTraits
-from jobferry.backends.scheduler.slurm import Slurm
+from jobferry.backends.scheduler.slurm import Slurm, steps
 from jobferry.backends.service.slurmrest.replies import GATE
 from jobferry.errors import Refusal
 from jobferry.kube.client import Object
@@ -75,6 +75,11 @@ class Traits(JobTraits):
     job_id, signal_tasks, node_env = Slurm.job_id, Slurm.signal_tasks, Slurm.node_env
     arrays = Slurm.arrays
     """Each task is a job of its own, but its script expects these variables."""
+    version: str | None = None
+    """Slurm's, once the site has been inspected."""
+
+    def node_lines(self, plan: Plan, variables: Sequence[str]) -> list[str]:
+        return steps.node_lines(plan, variables, self.version)
 
 
 def native_fields(plan: Plan) -> Object:
@@ -108,6 +113,7 @@ def submission(version: int, traits: Traits, plan: Plan, name: str, script: str)
         "time_limit": plan.time_limit and math.ceil(plan.time_limit / 60),
         "nodes": resources.nodes or (resources.tasks_per_node and "tasks" not in native and 1),
         "tasks_per_node": resources.tasks_per_node,
+        "tasks": steps.task_count(plan),
         "cpus_per_task": plan.cpus,
         f"memory_per_{per}": traits.memory_to_request(plan),
         "temporary_disk_per_node": resources.disk and units.mebibytes(resources.disk),

@@ -1,0 +1,3 @@
+#!/bin/bash
+#SBATCH -a 1,10-15:4 -o log.%a
+echo "$SLURM_ARRAY_TASK_MIN $SLURM_ARRAY_TASK_MAX $SLURM_ARRAY_TASK_STEP"

@@ -1,0 +1,4 @@
+#!/bin/bash
+#SBATCH --export=NONE -o log
+export OWN=1
+srun /bin/sh -c 'echo "own=$OWN"'

@@ -1,0 +1,5 @@
+#!/bin/bash
+#SBATCH --time=2 --signal=B:URG@119 -o log
+trap 'echo saved; kill $!' URG
+sleep 100 &
+wait
