@@ -48,6 +48,7 @@ def test_scripts_in_the_styles_of_sites(name):
         "#SBATCH --gres=gpu:1\n#SBATCH --gres=nvme:10",
         "#SBATCH -o all.log\n#SBATCH -e %j.err",
         "#SBATCH -C 'a b'",
+        "#SBATCH --gpus-per-node=2\n#SBATCH --ntasks-per-node=4",
         "#$ -pe mpi 16\n#$ -l h_vmem=1G\n#$ -l gpu=1",
         "#$ -l h_vmem=1g\n#$ -masterq a\n#$ -soft -l h_rt=60 -hard",
         "#BSUB -n 4\n#BSUB -M 4000\n#BSUB -q 'a b'",

@@ -30,7 +30,7 @@ _PROBES = {
     ),
     "sge": (
         "$SGE_TASK_ID",
-        'echo "$NSLOTS $QUEUE $PE"; qstat -j "$JOB_ID" | grep resource_list:',
+        'echo "$NSLOTS $QUEUE $PE"; own=${SGE_JOB_SPOOL_DIR##*/}; qstat -j "${own%.*}" | grep resource_list:',
     ),
 }
 # Slurm's backfill rewrites the limit of a job that has none.

@@ -49,19 +49,20 @@ def _listed(options: Sequence[Option]) -> dict[str, Option]:
 
 def _slurm(options: Sequence[Option]) -> Iterator[Reading]:
     generic = [one for one in options if one.words[0].startswith("--gres=")]
+    spreads = any(one.option_spec.counts in (Count.NODES, Count.TASKS) for one in options)
     for option in options:
         option_spec, value = option.option_spec, option.value
-        if option_spec.counts in _COUNTED:
+        # Where nothing says how many nodes, the driver would ask for one.
+        if option_spec.counts in _COUNTED and (spreads or option_spec.counts is not Count.TASKS_PER_NODE):
             yield _resources(option, **{_COUNTED[option_spec.counts]: _number(value)})
         elif option_spec.fields == ("resources.memory",) and option_spec.amount and not option_spec.per_cpu:
             yield _resources(option, memory=_size(value, "M"))
         elif option_spec.fields == ("resources.disk",):
             yield _resources(option, disk=_size(value, "M"))
         # sbatch heeds only the last --gres, where the driver would merge them.
+        # --gpus-per-node stays as it is, since it also sets a variable.
         elif generic in ([], [option]) and (
-            gpus := re.fullmatch(
-                rf"--(?:gres=gpu:|gpus-per-node=)(?:(\w[\w.-]{{0,99}}):)?({_NUMBER})", option.words[0]
-            )
+            gpus := re.fullmatch(rf"--gres=gpu:(?:(\w[\w.-]{{0,99}}):)?({_NUMBER})", option.words[0])
         ):
             yield _resources(option, gpu=int(gpus[2]), gpuModel=gpus[1])
 

@@ -71,7 +71,7 @@ PLACEHOLDERS = {
     "%a": "${SLURM_ARRAY_TASK_ID:-4294967294}",
     "%x": "$SLURM_JOB_NAME",
     "%u": "$SLURM_JOB_USER",
-    "%N": "$SLURMD_NODENAME",
+    "%N": "$(uname -n | cut -d. -f1)",
     "%s": "batch",
     **dict.fromkeys(["%n", "%t"], "0"),
     "%%": "%",
