@@ -88,6 +88,7 @@ REFUSED = [
     ("sge", "qmod -rj $JOB_ID", "-r y"),
     ("sge", "qresub $JOB_ID", "spec.retry"),
     ("lsf", '#BSUB -w "done(first) || exit(12)"\ntrue', "spec.dependsOn"),
+    ("lsf", "#BSUB -J one\nbsub -w 'done(12) && ended(one)' next", "another name"),
     ("lsf", "brequeue $LSB_JOBID", "-r"),
     ("lsf", "#BSUB -n 1\n# BSUB -q long\ntrue", "##BSUB"),
     ("pbs", "qrerun $PBS_JOBID", "-r y"),
@@ -106,7 +107,7 @@ def test_what_would_not_work_as_it_does_by_hand_is_refused_with_advice(kind, tex
         ("slurm", "#SBATCH --requeue\nscontrol requeue $SLURM_JOB_ID", ["--requeue"]),
         ("slurm", "# scontrol requeue $SLURM_JOB_ID\nscancel $SLURM_ARRAY_JOB_ID", []),
         ("slurm", "#SBATCH -d afterok:12\ntrue", ["-dafterok:12"]),
-        ("sge", "#$ -hold_jid 12,13 -N step1\nqsub -hold_jid step10 step1.sh", ["-hold_jid", "12,13"]),
+        ("sge", "#$ -hold_jid 12,13 -N step1\nqsub -hold_jid step10 step1", ["-hold_jid", "12,13"]),
         ("lsf", "#BSUB -w 'done(12) && post_done(13)'\ntrue", ["-w", "done(12) && post_done(13)"]),
     ],
 )

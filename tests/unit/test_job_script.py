@@ -140,7 +140,12 @@ def signalled(shell, tmp_path, lines, number):
 
 
 @pytest.mark.parametrize(
-    ("number", "interrupts"), [(signal.SIGINT, "SIGINT"), (signal.SIGTERM, "SIGTERM"), (signal.SIGUSR1, None)]
+    ("number", "interrupts"),
+    [
+        (signal.SIGINT, "SIGINT"),
+        (signal.SIGTERM, "SIGTERM"),
+        *((one, None) for one in (signal.SIGUSR1, signal.SIGURG, signal.SIGTSTP, signal.SIGRTMAX)),
+    ],
 )
 def test_a_signal_is_passed_on_and_the_commands_answer_is_awaited(shell, tmp_path, number, interrupts):
     lines = f"trap 'exit 42' {number.value}; true >\"$1\"; for _ in $(seq 200); do sleep 0.05; done"
@@ -152,6 +157,16 @@ def test_a_signal_is_passed_on_and_the_commands_answer_is_awaited(shell, tmp_pat
 def test_a_command_that_dies_of_a_passed_on_signal_has_it_in_its_record(shell, tmp_path, number):
     record = signalled(shell, tmp_path, 'true >"$1"; exec sleep 10', number)
     assert (record.exit_code, record.signal) == (128 + number, number.name)
+
+
+@pytest.mark.parametrize(("exported_only", "said"), [(True, "one|"), (False, "one|two")])
+def test_the_logins_functions_reach_a_command_whatever_sh_is(shell, exported_only, said):
+    attempt = Attempt(shell, ["bash", "-c", 'printf %s "$(my-first)|$(second)"'])
+    profile = "a() { case $1 in +(o)) ;; esac; }; my-first() { echo one; }; second() { echo two; }"
+    save = job_files.collect_functions(exported_only=exported_only)
+    lines = f"shopt -s extglob\n{profile}\nexport -f a my-first\n{save}\njf_save_functions"
+    subprocess.run(["bash", "-c", lines], cwd=attempt.path, env={"PATH": os.defpath}, check=True)
+    assert (attempt.run(), attempt.read("stdout")) == (0, said)
 
 
 def test_of_racing_twins_one_runs_the_command_and_the_others_write_nothing(shell):

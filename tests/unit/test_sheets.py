@@ -115,6 +115,7 @@ def test_a_sheet_that_is_unclear_names_the_row_and_the_cause(text, words):
         ("SRR1\nSRR2\na,b\n", {"columns": ["RUN"]}, ["SRR1", "SRR2", "a,b"]),
         ("s1, a.fq\ns2, b.fq\n", {"columns": ["A", "B"]}, ["s1", "a.fq", "s2", "b.fq"]),
         ("Tissue\nliver\n", {"columns": ["TISSUE"]}, ["liver"]),
+        ("tissue\nliver\n", {"was_read": True}, ["liver"]),
         ("tissue\nliver\n", {"used": {"tissue"}}, ["liver"]),
         ("sample\tfq1\n#bad\tb\ns1\ta\n", {"comment": "#"}, ["s1", "a"]),
         ("sample\tfq1\n#bad\tb\ns1\ta\n", {"comment": ""}, ["#bad", "b", "s1", "a"]),

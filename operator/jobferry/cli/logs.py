@@ -10,6 +10,7 @@ from jobferry.cli.console import CliError, say
 from jobferry.cli.log_sources import Attempts, PodLogs, SiteLogs, Wanted
 from jobferry.cli.session import POLL_INTERVAL, Session, is_over, patiently
 from jobferry.cli.wait import WaitReporter, state_of
+from jobferry.lifecycle import edits
 
 
 async def logs(session: Session, name: str, wanted: Wanted) -> None:
@@ -72,7 +73,11 @@ def check_index(job: BatchJob, index: int | None, *, needed: bool = True) -> Non
     """Raise `CliError` if --index does not fit the job, or is `needed` and missing."""
     name, array = job.metadata.name, job.status.array
     if not (array or job.spec.array):
-        if index is not None:
+        # A script's directive can make an array, which shows only once the run begins.
+        may_be_one = (job.spec.script or job.spec.script_from) and not (
+            edits.has_begun(job.status) or job.status.finished
+        )
+        if index is not None and not may_be_one:
             raise CliError(f"BatchJob {name} is no array, so --index does not apply")
     elif index is None and needed:
         raise CliError(f"BatchJob {name} is an array; choose a task with --index")
@@ -93,6 +98,7 @@ async def _follow(
     while True:
         # Decided before the read, so that the read has the last lines.
         done = _has_ended(job, wanted)
+        check_index(job, wanted.index)
         reporter.note(job)
         # Just after an edit, the status leads to the old run's output.
         stale = not answered and job.status.finished and not is_over(job)

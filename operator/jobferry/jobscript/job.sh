@@ -42,9 +42,12 @@ jf_make_files() { printf %s "$jf_files" >files && true >remark && true >>stdout 
 jf_patiently jf_make_files || exit 255
 
 jf_child='' jf_interrupted='' jf_trapped=''
+jf_handles_stops() { grep -qE '^SigCgt:.*([1-35-79-bd-f].|[89a-f])....$' "/proc/$jf_child/status"; } 2>/dev/null
 jf_pass_on() {
     jf_trapped=1
     case " $jf_stop_signals " in *" $1 "*) jf_interrupted=$1 ;; esac
+    # One that stops the command could be passed on after the CONT that ends a suspension.
+    case $1 in TSTP | TTIN | TTOU) jf_handles_stops || return 0 ;; esac
     [ -z "$jf_child" ] || kill -s "$1" "$jf_child" 2>/dev/null
 }
 # A scheduler can be asked to send any signal to the script. Only those for a shell's own faults are left out.

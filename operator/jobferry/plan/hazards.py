@@ -41,7 +41,7 @@ class Hazard:
         command = re.compile(self.command)
         argument = re.compile(self.argument.replace(_OWN_NAME, re.escape(name) if name else "(?!)"))
         for line in (script.text if self.in_comment else script.commands).split("\n"):
-            if (found := command.search(line)) and argument.search(line, found.end()):
+            if (found := command.search(line)) and argument.search(line[found.end() :]):
                 return line.strip()[:_SHOWN]
         return None
 
@@ -65,9 +65,10 @@ def acts_on_array(command: str, variable: str) -> Hazard:
 
 
 def waits_for_itself(command: str, variable: str) -> Hazard:
-    """Describe a nested submission that waits for this job by its name."""
+    """Describe a nested submission's option whose value is this job's name."""
     why = "the scheduler knows this job by another name, so nothing would wait. Use its id, or spec.dependsOn"
-    return Hazard(command, why, rf"\$\{{?{variable}\b|(?<![\w./-]){_OWN_NAME}(?![\w./-])")
+    name = rf"\$\{{?{variable}\b|(?<![\w.-]){_OWN_NAME}(?![\w.-])"
+    return Hazard(command, why, rf"""^\s*("[^"]*?|'[^']*?|\S*?)({name})""")
 
 
 def check(hazards: Iterable[Hazard], script: Script, name: str | None, holding: set[When]) -> None:

@@ -37,10 +37,12 @@ def read(
     columns: Sequence[str] | None = None,
     comment: str | None = None,
     used: Collection[str] = (),
+    was_read: bool = False,
 ) -> Sheet:
     """Read a sheet, or raise `Refusal` with the row that is wrong or unclear.
 
     `columns` and `comment` are the fields of `itemsFrom`, and `used` has the variables that the job uses.
+    `was_read` says that a run has begun with this sheet, so that its first row is known for what it is.
     """
 
     def is_marked(line: str) -> bool:
@@ -66,9 +68,9 @@ def read(
         if any(cell.strip() and cell.endswith(" ") for cell in model):
             data = [line._replace(cells=[cell.rstrip(" ") for cell in line.cells]) for line in data]
     table = data[start:]
-    is_settled = bool(section or (table and table[0].is_marked))
+    is_settled = bool(was_read or section or (table and table[0].is_marked))
     names, body = _named(table, columns, used) if columns else _by_header(table, used, is_settled=is_settled)
-    if comment != "":
+    if comment != "" and not was_read:
         _refuse_units_and_totals(body)
     if len(body) > MAX_TASKS:
         raise _too_long()

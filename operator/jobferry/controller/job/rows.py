@@ -141,7 +141,11 @@ async def _from_spec(job: BatchJob, references: References) -> RowSet:
     used = await _variables_used(job, references)
     try:
         sheet = sheets.read(
-            await references.file(source), columns=source.columns, comment=source.comment, used=used
+            await references.file(source),
+            columns=source.columns,
+            comment=source.comment,
+            used=used,
+            was_read=bool(job.status.array),
         )
         return replace(_table(sheet.rows), note=sheet.note)
     except Refusal as refusal:

@@ -17,7 +17,7 @@ FILE_NAMES = {
 HAZARDS = (
     hazards.requeues_itself(r"\bbrequeue\b", "-r"),
     hazards.acts_on_array(r"\b(bkill|bmod|bstop|brequeue)\b|\b(done|ended|exit)\(", "LSB_JOBID"),
-    hazards.waits_for_itself(r"\b(done|ended|exit)\(", "LSB_JOBNAME"),
+    hazards.waits_for_itself(r"\bbsub\b.{0,1000}?\s-w\s", "LSB_JOBNAME"),
     Hazard(
         r"^\s*#\s+BSUB\s+-",
         "some releases of bsub read it as a directive. Begin it with #BSUB, or with ##BSUB to leave it out",
