@@ -1302,6 +1302,10 @@ spec:
                 description: Internal. The version of this status; absent means 1. An operator leaves an unknown
                   one alone.
                 type: integer
+              beganIn:
+                description: Internal. The format that this run began in, if that is before 3. Its script keeps
+                  that meaning.
+                type: integer
               attempt:
                 description: Internal. The latest attempt. The operator resumes from it.
                 properties:
@@ -1378,6 +1382,12 @@ spec:
                   rows:
                     description: A digest of the rows. A ConfigMap that the job owns keeps them for the whole run.
                     type: string
+                  numbers:
+                    description: A digest of the numbers that the script's directive gives to the tasks.
+                    type: string
+                  fromScript:
+                    description: That directive alone made the array, so its tasks share one working folder.
+                    type: boolean
                   placement:
                     description: Where all of the batches are.
                     properties:

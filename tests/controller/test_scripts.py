@@ -1,5 +1,7 @@
 """Arrays that a script's own directive makes, and sheets that are unclear."""
 
+import pytest
+
 ARRAY = """#!/bin/sh
 #SBATCH --job-name=tiles --array=2-3,7,9%2
 gate
@@ -33,14 +35,41 @@ def test_an_edit_turns_a_script_into_an_array_and_back(run, slurm):
     assert sorted(slurm.ledger()) == ["task", "task", "task5", "task6"]
 
 
-def test_a_retry_that_finds_other_tasks_in_the_script_says_so(namespace, run, slurm):
+@pytest.mark.parametrize("directive", ["-a 1-3", "-a 2-3", "-t 5"])
+def test_a_retry_that_finds_other_tasks_in_the_script_says_so(namespace, run, slurm, directive):
     namespace.config_map("code", {"a": "#SBATCH -a 1-2\nexit 1"})
     job = run(scriptFrom={"configMapKeyRef": {"name": "code", "key": "a"}})
     assert job.outcome() == ("Error", 1)
-    namespace.config_map("code", {"a": "#SBATCH -a 1-3\necho ran >>~/ledger"})
+    namespace.config_map("code", {"a": f"#SBATCH {directive}\necho ran >>~/ledger"})
     job.patch({"retryId": "2"})
     assert (job.outcome(), slurm.ledger()) == (("Rejected", 255), [])
     assert "spec.runId" in job.status["message"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "folders"),
+    [({}, {"count": 3}, ["run-1"] * 3), ({"array": {"count": 3}}, None, "012")],
+)
+def test_tasks_keep_their_folders_when_an_ignored_edit_adds_or_removes_spec_array(
+    run, slurm, before, after, folders
+):
+    script = '#SBATCH -a 1-3%1\ngate; echo "$SLURM_ARRAY_TASK_ID ${PWD##*/}" >>~/ledger'
+    job = run(script=script, updatePolicy="Ignore", **before)
+    job.shows(phase="Running")
+    job.patch({"array": after})
+    slurm.open_gate()
+    assert (job.outcome(), "beganIn" in job.status) == (("Completed", 0), False)
+    assert slurm.ledger() == [f"{number} {folder}" for number, folder in enumerate(folders, 1)]
+
+
+def test_a_directives_array_keeps_to_its_script_from_its_first_status_on(world, operator, run, slurm):
+    operator.start(dying="after-attempt")
+    job = run(script="#SBATCH -a 1-3%1\necho first >>~/ledger")
+    world.wait(lambda: not operator.running or job.status.get("array"))
+    operator.kill()
+    job.patch({"script": "#SBATCH -a 1-3%1\necho second >>~/ledger", "updatePolicy": "Ignore"})
+    operator.start()
+    assert (job.outcome(), slurm.ledger()) == (("Completed", 0), ["first"] * 3)
 
 
 def test_an_unclear_sheet_waits_until_a_field_settles_it(namespace, run, slurm):

@@ -70,7 +70,12 @@ def test_only_the_array_and_the_name_stay_in_the_script():
 
 
 @pytest.mark.parametrize(
-    "text", ['#!/bin/sh\n#SBATCH -J a -c 2\nsbatch "$0"\n', "#!/bin/sh\n#$ -N a -q b\ntrue\n#$ -v LATE=1\n"]
+    "text",
+    [
+        '#!/bin/sh\n#SBATCH -J a -c 2\nsbatch "$0"\n',
+        '#!/bin/sh\n#SBATCH -J a -c 2\nSELF=$(realpath "$0")\nsbatch "$SELF"\n',
+        "#!/bin/sh\n#$ -N a -q b\ntrue\n#$ -v LATE=1\n",
+    ],
 )
 def test_a_script_that_needs_its_directives_where_they_are_stays_whole(text):
     assert converted("-", stdin=text)["spec"] == {"backend": "site", "script": text}

@@ -26,7 +26,9 @@ _SLURM_FIELDS = (
 _PROBES = {
     "slurm": (
         "$SLURM_ARRAY_TASK_ID",
-        f'scontrol show job "$SLURM_JOB_ID" | grep -oE "(^| )(({_SLURM_FIELDS})=[^ ]*|Comment=.*)"',
+        # An array's last task has the array's own id, for which scontrol shows every task.
+        """scontrol show job "$SLURM_JOB_ID" | awk -v RS= -v own="JobId=$SLURM_JOB_ID" '$1 == own'"""
+        f' | grep -oE "(^| )(({_SLURM_FIELDS})=[^ ]*|Comment=.*)"',
     ),
     "sge": (
         "$SGE_TASK_ID",
@@ -106,7 +108,7 @@ class Site:
         for job in jobs:
             job.until(lambda status: status["phase"] != "Pending")
         self.await_all()
-        assert [job.outcome() for job in jobs] == [("Completed", 0)] * 2
+        assert [job.outcome() for job in jobs] == [("Completed", 0)] * 2, [job.status for job in jobs]
         return {way: _result(Path(folder)) for way, folder in folders.items()}
 
 

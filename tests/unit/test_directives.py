@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobferry.api.attempt import PastAttempt
 from jobferry.api.status import JobStatus
 from jobferry.backends.registry import CAPABILITIES
 from jobferry.errors import Refusal
@@ -80,6 +79,15 @@ REFUSED = [
     ("slurm", "#SBATCH -t 5\ntrap 'scontrol requeue $SLURM_JOB_ID' USR1", "--requeue"),
     ("slurm", '#SBATCH -a 1-3\nrun || scancel "${SLURM_ARRAY_JOB_ID}"', "maxFailed"),
     ("slurm", "#SBATCH -a 1-3\nsbatch -d \\\n afterok:$SLURM_ARRAY_JOB_ID next", "spec.dependsOn"),
+    ("slurm", "#SBATCH -a 1-3\nJID=$SLURM_ARRAY_JOB_ID\nsbatch -d afterok:$JID next", "spec.dependsOn"),
+    ("slurm", '#SBATCH -a 1-3\n[ "$SLURM_JOB_ID" = "$SLURM_ARRAY_JOB_ID" ] && merge', "spec.dependsOn"),
+    ("slurm", "#SBATCH -a 1-3\n[ ${SLURM_ARRAY_JOB_ID} -eq $SLURM_JOBID ] && merge", "spec.dependsOn"),
+    ("slurm", "#SBATCH -a 1-3\nleft=$(squeue -hrj $SLURM_ARRAY_JOB_ID | wc -l)", "spec.dependsOn"),
+    ("slurm", "#SBATCH -a 1-3\nscancel ${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID", "SLURM_JOB_ID"),
+    ("slurm", "me=$(scontrol show job $SLURM_JOB_ID | awk -F= '/Command=/{print $2}')", "workingDir"),
+    ("slurm", "#!/usr/bin/python3\ncall(['scontrol', 'requeue', job])", "--requeue"),
+    ("slurm", "echo again; scontrol requeue $SLURM_JOB_ID", "--requeue"),
+    ("sge", "#$ -t 1-3\nleft=$(qstat -g d | grep $JOB_ID | wc -l)", "spec.dependsOn"),
     ("slurm", "#SBATCH -t 5\n#DW jobdw capacity=1GB\ntrue", "--bbf"),
     ("sge", "#$ -hold_jid first\ntrue", "spec.dependsOn"),
     ("sge", "#$ -hold_jid 12,step*\ntrue", "spec.dependsOn"),
@@ -106,6 +114,8 @@ def test_what_would_not_work_as_it_does_by_hand_is_refused_with_advice(kind, tex
     [
         ("slurm", "#SBATCH --requeue\nscontrol requeue $SLURM_JOB_ID", ["--requeue"]),
         ("slurm", "# scontrol requeue $SLURM_JOB_ID\nscancel $SLURM_ARRAY_JOB_ID", []),
+        ("slurm", 'echo "To retry, run: scontrol requeue $SLURM_JOB_ID" >&2', []),
+        ("slurm", "#SBATCH -a 1-3\nout=$SLURM_ARRAY_JOB_ID/$SLURM_JOB_ID\nsqueue -j $SLURM_JOB_ID", []),
         ("slurm", "#SBATCH -d afterok:12\ntrue", ["-dafterok:12"]),
         ("sge", "#$ -hold_jid 12,13 -N step1\nqsub -hold_jid step10 step1", ["-hold_jid", "12,13"]),
         ("lsf", "#BSUB -w 'done(12) && post_done(13)'\ntrue", ["-w", "done(12) && post_done(13)"]),
@@ -115,6 +125,20 @@ def test_their_harmless_relatives_are_taken(kind, text, passed):
     assert plan(kind, text).native_words == passed
 
 
-def test_a_run_that_began_under_an_earlier_release_is_left_to_finish():
-    begun = JobStatus(attempts=[PastAttempt(number=1, reason="Error", exit_code=1)])
-    assert plan("slurm", "scontrol requeue $SLURM_JOB_ID", begun).script.commands
+def begun(version):
+    attempts = [{"number": 1, "reason": "Error", "exitCode": 1}]
+    stored = JobStatus.model_validate({"formatVersion": version, "workHash": "a", "attempts": attempts})
+    return JobStatus.model_validate(stored.in_this_format().to_json())
+
+
+@pytest.mark.parametrize("text", ["scontrol requeue $SLURM_JOB_ID", "#SBATCH -d singleton\ntrue"])
+def test_only_a_run_that_began_in_an_earlier_format_is_spared_the_refusals(text):
+    assert plan("slurm", text, begun(2)).script.commands
+    with pytest.raises(Refusal):
+        plan("slurm", text, begun(3))
+
+
+@pytest.mark.parametrize(("version", "folder", "late"), [(1, "sub", []), (3, None, ["-q", "a"])])
+def test_a_run_keeps_the_meaning_that_its_directives_had_when_it_began(version, folder, late):
+    assert plan("slurm", "#SBATCH -D sub\ntrue", begun(version)).working_dir == folder
+    assert plan("sge", "true\n#$ -q a", begun(version)).native_words == late

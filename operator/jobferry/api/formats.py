@@ -5,6 +5,15 @@ from typing import Any
 
 FORMAT = 3
 """The format of a job's status and folder. Only the status is believed, since a job can write its folder."""
+_OWN_DIRECTIVE_RULES = 3
+"""The first format under which directives are read by each scheduler's own rules."""
+
+
+def with_origin(status: dict[str, Any]) -> dict[str, Any]:
+    """Mark a stored status whose run began before directives were read as they are now."""
+    found = status.get("formatVersion", 1)
+    begun = "workHash" in status and any(map(status.get, ("attempt", "attempts", "array")))
+    return status | {"beganIn": found} if begun and found in range(_OWN_DIRECTIVE_RULES) else status
 
 
 def later_status(job: Mapping[str, Any]) -> str | None:

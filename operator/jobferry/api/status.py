@@ -2,11 +2,12 @@
 
 from datetime import datetime
 from enum import StrEnum
+from typing import Any
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from jobferry.api.attempt import Attempt, PastAttempt, Placement, Privileged
-from jobferry.api.formats import FORMAT
+from jobferry.api.formats import FORMAT, with_origin
 from jobferry.api.lineage import Lineage
 from jobferry.api.meta import Condition
 from jobferry.api.schema import Model
@@ -128,6 +129,8 @@ class JobStatus(Model):
     """Reconciling, Stalled and Ready for Flux; Complete, Failed and Finished for `kubectl wait`."""
     format_version: int = 1
     """Internal. The version of this status; absent means 1. An operator leaves an unknown one alone."""
+    began_in: int | None = None
+    """Internal. The format that this run began in, if that is before 3. Its script keeps that meaning."""
     attempt: Attempt | None = None
     """Internal. The latest attempt. The operator resumes from it."""
     array: ArrayState | None = None
@@ -158,6 +161,11 @@ class JobStatus(Model):
     """The time to live has passed: the job's pods are gone, and its folder is no longer its own."""
     expiries: int | None = None
     """Internal. How often the job has expired, so that no folder's name is used twice."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrated(cls, stored: Any) -> Any:
+        return with_origin(stored) if isinstance(stored, dict) else stored
 
     def in_this_format(self) -> "JobStatus":
         """Return the status as this release writes it. One that is never written again keeps its format."""

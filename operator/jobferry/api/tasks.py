@@ -132,6 +132,10 @@ class ArrayState(Model):
     """The number of tasks."""
     rows: str | None = None
     """A digest of the rows. A ConfigMap that the job owns keeps them for the whole run."""
+    numbers: str | None = None
+    """A digest of the numbers that the script's directive gives to the tasks."""
+    from_script: bool | None = None
+    """That directive alone made the array, so its tasks share one working folder."""
     placement: Placement
     """Where all of the batches are."""
     remaining: Indexes

@@ -13,7 +13,8 @@ from jobferry.plan import native
 from jobferry.plan.directives import DIALECTS
 from jobferry.plan.native import Option
 
-_SUBMITS_ITSELF = re.compile(r"\b(sbatch|qsub|bsub)\b.{0,1000}\$\{?(0|BASH_SOURCE|JOB_SCRIPT)\b")
+_SUBMITS = re.compile(r"\b(sbatch|qsub|bsub)\b")
+_OWN_PATH = re.compile(r"\$\{?(0|BASH_SOURCE|JOB_SCRIPT)\b|\b(__file__|argv\[0\])")
 
 
 def spec_of(source: ScriptSource, file_name: str) -> tuple[dict[str, Any], list[str]]:
@@ -27,7 +28,8 @@ def spec_of(source: ScriptSource, file_name: str) -> tuple[dict[str, Any], list[
     naming = _naming(source, file_name)
     # A late directive may be part of some text, so it has to stay. The others then keep their place too.
     is_scattered = any(one.is_late for one in script.directives_for(capabilities.directive))
-    if is_scattered or _SUBMITS_ITSELF.search(script.commands):
+    may_submit_itself = _SUBMITS.search(script.commands) and _OWN_PATH.search(script.commands)
+    if is_scattered or may_submit_itself:
         spec, text = {}, source.text(*naming, keeps_own=True)
     else:
         spec = _settings(

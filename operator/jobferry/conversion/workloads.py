@@ -132,6 +132,7 @@ def _command(container: Object, notes: list[str]) -> Object:
     """Carry over the image, the command and the variables. Only Kubernetes would expand $(NAME)."""
     values: dict[str, str] = {}
     unknown = {one["name"] for one in container.get("env") or () if one.get("valueFrom")}
+    unknown.add("JOB_COMPLETION_INDEX")
 
     def expand(reference: re.Match[str]) -> str:
         name = reference[1]

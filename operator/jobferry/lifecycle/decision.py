@@ -50,6 +50,9 @@ class BackendView:
     """
     parallelism: int | None = None
     """The most tasks at once that the script's array directive allows."""
+    numbers: str | None = None
+    """A digest of the numbers that this directive gives to the tasks."""
+    array_from_script: bool = False
     record: str | None = None
     """Where an array's failures are listed."""
     secrets_version: str | None = None

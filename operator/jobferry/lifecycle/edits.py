@@ -150,6 +150,7 @@ def start_over(spec: JobSpec, status: JobStatus, *, new_run: bool = False) -> Jo
     if status.attempts or status.array:
         snapshot = _next_snapshot(spec, status)
         fresh = fresh.but(snapshot=snapshot, upstreams=status.upstreams, outdated_by=status.outdated_by)
+        fresh = fresh.but(began_in=status.began_in)
     if not (status.finished or request_changed(spec, status)):
         fresh = fresh.but(overflowed_from=status.overflowed_from)
     # What an earlier attempt wrote into the working folder can hold the Secrets that it had.

@@ -7,14 +7,11 @@ from pydantic.alias_generators import to_camel
 
 from jobferry.api import units
 from jobferry.api.backend import BackendSpec
-from jobferry.api.campaign import Array
 from jobferry.api.job import BatchJob, JobSpec, Resources, Settings
 from jobferry.api.status import Reason
 from jobferry.errors import Refusal
-from jobferry.lifecycle import edits
-from jobferry.plan import fields, files, hazards, limits, native, sizes
+from jobferry.plan import fields, files, limits, native, scripted, sizes
 from jobferry.plan.capabilities import Capabilities
-from jobferry.plan.hazards import When
 from jobferry.plan.model import SHELL_VARIABLE, Plan
 from jobferry.plan.native import Option
 from jobferry.plan.numbering import Numbering
@@ -39,9 +36,11 @@ def make_plan(
     asked, defaults = _values(spec), _values(backend.defaults)
     asked |= {name: value for name, value in spec.to_json().items() if name in _FILES and value}
     _check_support(spec, backend, capabilities)
-    directives, ignored = _directives(script, backend, capabilities)
+    directives, ignored = _directives(script, backend, capabilities, only_head=bool(job.status.began_in))
 
-    options, notices = _merge_options(spec, directives, backend, capabilities, asked)
+    options, notices = _merge_options(
+        spec, directives, backend, capabilities, asked, from_home=bool(job.status.began_in)
+    )
     set_natively = {name for option in options for name in option.option_spec.fields}
     values = {name: value for name, value in defaults.items() if name not in set_natively} | asked
     resources = Resources.model_validate(
@@ -74,7 +73,9 @@ def make_plan(
         resolved=resolved,
         shares_folder=capabilities.shares_folder,
     )
-    plan = _with_script(_with_array(plan, Numbering.of(options)), options, capabilities)
+    if not capabilities.runs_nothing:
+        plan = scripted.with_array(plan, Numbering.of(options))
+    plan = scripted.with_script(plan, options, capabilities)
     if backend.parallel_queue and plan.parallel and "queue" not in {*asked, *set_natively}:
         plan = replace(plan, queue=backend.parallel_queue)
     limits.check_values(resources, plan.time_limit, plan.queue, plan.account, backend.limits)
@@ -86,52 +87,11 @@ def make_plan(
     return plan
 
 
-def _with_array(plan: Plan, numbering: Numbering | None) -> Plan:
-    """Apply the script's array directive. It makes the array, or numbers the tasks of `spec.array`."""
-    if numbering is None:
-        return plan
-    job, own = plan.job, len(numbering.numbers)
-    given, begun = job.spec.array, job.status.array
-    count = begun.total if begun else (given.count or len(plan.resolved.rows)) if given else own
-    if not (given or begun) and edits.has_begun(job.status):
-        raise Refusal("The script makes an array, but this run began as a single job; change spec.runId")
-    if not given and count != own:
-        raise Refusal(f"The script makes {own} tasks, but this run began with {count}; change spec.runId")
-    array = given or Array(count=own)
-    array = array.but(parallelism=array.parallelism or numbering.parallelism)
-    notice = f"The script's array directive has {own} tasks, but spec.array outranks it with {count}"
-    return replace(
-        plan,
-        job=job.but(spec=job.spec.but(array=array)),
-        numbering=numbering.of_size(count),
-        array_from_script=not given,
-        notices=[*plan.notices, *([notice] if count != own else [])],
-    )
-
-
-def _with_script(plan: Plan, options: list[Option], capabilities: Capabilities) -> Plan:
-    """Choose the script's shell, and refuse a script that would not do what it does without jobferry."""
-    script, spec = plan.script, plan.job.spec
-    if script is None:
-        return plan
-    # A run that is under way is left to finish.
-    if not edits.has_begun(plan.job.status):
-        reruns = any(one.option_spec.reruns for one in options)
-        holding = {When.ALWAYS: True, When.IN_ARRAY: bool(spec.array), When.WITHOUT_RERUNS: not reruns}
-        hazards.check(capabilities.hazards, script, plan.name, {when for when in When if holding[when]})
-    if shells := [option.value for option in options if option.option_spec == native.SHELL]:
-        script = script.run_by(shells[-1])
-    elif plan.has_directives and not spec.image:
-        script = replace(script, shell=capabilities.shell)
-    asks = capabilities.submit_variable and capabilities.submit_variable in script.commands
-    lacks = (plan.has_directives or asks) and not (plan.working_dir or spec.inputs)
-    return replace(plan, script=script, lacks_submit_folder=bool(lacks))
-
-
 def _check_needs(plan: Plan) -> None:
     """Refuse a field that builds on another one which is not set."""
     spec = plan.job.spec
-    if not plan.name and (option := next((one for one in plan.options if one.option_spec.needs_name), None)):
+    option = next((one for one in plan.options if one.option_spec.needs_name), None)
+    if option and not (plan.name or plan.job.status.began_in):
         raise Refusal(
             f"{option} goes by the job's name, which no option gives. Add one, or use spec.dependsOn"
         )
@@ -171,7 +131,7 @@ def _check_support(spec: JobSpec, backend: BackendSpec, capabilities: Capabiliti
 
 
 def _directives(
-    script: Script | None, backend: BackendSpec, capabilities: Capabilities
+    script: Script | None, backend: BackendSpec, capabilities: Capabilities, *, only_head: bool
 ) -> tuple[list[str], list[str]]:
     """Return the words of the script's directives for this scheduler, and notices of those that do not count.
 
@@ -179,7 +139,7 @@ def _directives(
     """
     if script is None or capabilities.runs_nothing:
         return [], []
-    own = script.directives_for(capabilities.directive)
+    own = [one for one in script.directives_for(capabilities.directive) if not (only_head and one.is_late)]
     # After the first command, such a line is often part of a script that this one writes.
     others = [one for one in script.directives if not (one.prefix == capabilities.directive or one.is_late)]
     if foreign := " and ".join(dict.fromkeys(one.prefix for one in others if not one.only_names)):
@@ -197,10 +157,13 @@ def _merge_options(
     backend: BackendSpec,
     capabilities: Capabilities,
     asked: dict[str, Any],
+    *,
+    from_home: bool,
 ) -> tuple[list[Option], list[str]]:
     """Merge the native options of the defaults, the script and `nativeArgs`, with notices of those dropped.
 
-    Each source outranks those before it, and the spec's fields outrank all.
+    Each source outranks those before it, and the spec's fields outrank all. With `from_home`, a relative
+    folder starts at home, and not in the working folder.
     """
     own = "spec.nativeArgs"
     sources = {
@@ -212,7 +175,8 @@ def _merge_options(
     notices = []
     for source, arguments in sources.items():
         kept = []
-        for option in _split(source, arguments, capabilities, are_words=arguments is directives):
+        options = _split(source, arguments, capabilities, are_words=arguments is directives)
+        for option in options if from_home else map(native.with_subfolder, options):
             outranking = [name for name in option.option_spec.fields if name in asked]
             if option.option_spec.forbidden and not (
                 option.option_spec.makes_array and arguments is directives
@@ -237,7 +201,6 @@ def _split(source: str, arguments: list[str], capabilities: Capabilities, *, are
     """Parse one source's options, and name that source in a refusal."""
     try:
         words = arguments if are_words else native.words_of(arguments)
-        options = capabilities.split_options(words) if capabilities.split_options else []
-        return list(map(native.with_subfolder, options))
+        return capabilities.split_options(words) if capabilities.split_options else []
     except Refusal as refusal:
         raise Refusal(f"In {source}, {refusal}") from refusal

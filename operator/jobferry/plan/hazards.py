@@ -10,6 +10,9 @@ from jobferry.plan.script import Script
 
 _SHOWN = 200
 _OWN_NAME = "@NAME@"
+_ONLY_PRINTS = re.compile(r"\s*(echo|printf)\s([^|;&>`$]|\$(?!\()|>&2)*")
+_VARIABLE = re.compile(r"@(\w+)@")
+_MOST_COPIES = 20
 
 
 class When(Enum):
@@ -30,7 +33,10 @@ class Hazard:
     why: str
     """What would go wrong, and what to write instead."""
     argument: str = ""
-    """A pattern for what must follow on that line. @NAME@ stands for the name that the script gives."""
+    """A pattern for what must follow on that line. @NAME@ stands for the name that the script gives.
+
+    In both patterns, @VARIABLE@ stands for the value of that variable, or of a copy that the script makes.
+    """
     when: When = When.ALWAYS
     in_comment: bool = False
     remedy: str = ""
@@ -38,10 +44,17 @@ class Hazard:
 
     def line_in(self, script: Script, name: str | None) -> str | None:
         """Return the first line of this kind."""
-        command = re.compile(self.command)
-        argument = re.compile(self.argument.replace(_OWN_NAME, re.escape(name) if name else "(?!)"))
+
+        def value(variable: re.Match[str]) -> str:
+            if variable[0] == _OWN_NAME:
+                return re.escape(name) if name else "(?!)"
+            copies = re.findall(rf"""\b(\w{{1,60}})="?\$\{{?{variable[1]}\}}?(?:["\s;]|$)""", script.commands)
+            return rf"\$\{{?(?:{'|'.join([variable[1], *copies[:_MOST_COPIES]])})\b"
+
+        command, argument = (re.compile(_VARIABLE.sub(value, one)) for one in (self.command, self.argument))
         for line in (script.text if self.in_comment else script.commands).split("\n"):
-            if (found := command.search(line)) and argument.search(line[found.end() :]):
+            found = command.search(line)
+            if found and argument.search(line[found.end() :]) and not _ONLY_PRINTS.fullmatch(line):
                 return line.strip()[:_SHOWN]
         return None
 
@@ -61,13 +74,13 @@ def acts_on_array(command: str, variable: str) -> Hazard:
         f"the scheduler may have the array in several parts, and ${variable} is the id of one of them. Use"
         " spec.dependsOn to wait for the array, and spec.array.maxFailed to stop it"
     )
-    return Hazard(command, why, rf"\$\{{?{variable}\b", When.IN_ARRAY)
+    return Hazard(command, why, f"@{variable}@", When.IN_ARRAY)
 
 
 def waits_for_itself(command: str, variable: str) -> Hazard:
     """Describe a nested submission's option whose value is this job's name."""
     why = "the scheduler knows this job by another name, so nothing would wait. Use its id, or spec.dependsOn"
-    name = rf"\$\{{?{variable}\b|(?<![\w.-]){_OWN_NAME}(?![\w.-])"
+    name = rf"@{variable}@|(?<![\w.-]){_OWN_NAME}(?![\w.-])"
     return Hazard(command, why, rf"""^\s*("[^"]*?|'[^']*?|\S*?)({name})""")
 
 

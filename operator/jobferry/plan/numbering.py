@@ -1,5 +1,6 @@
 """Reads the numbers that an array directive gives to its tasks."""
 
+import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -49,6 +50,11 @@ class Numbering:
             parallelism=min(int(cap), MAX_TASKS) or None,
             end=max(one.stop for one in ranges) - 1,
         )
+
+    @property
+    def digest(self) -> str:
+        """The same for the same numbers, however the directive writes them."""
+        return hashlib.sha256(repr(list(self.numbers)).encode()).hexdigest()[:16]
 
     def of_size(self, count: int) -> "Numbering":
         """Return the numbers of that many tasks. A range goes on, but a list cannot, and raises `Refusal`."""

@@ -134,7 +134,7 @@ class JobRequests:
         if is_latest and (chosen := job.status.work_dir or job.spec.working_dir or own) != own:
             return reader, chosen, []
         # The tasks that a script's own directive makes share one folder.
-        shared = is_latest and job.status.array and not job.spec.array
+        shared = is_latest and job.status.array and job.status.array.from_script
         # The job could have put a link in its own folder's place, so the way starts above it.
         task = [str(number(query, "index"))] if "index" in query and not shared else []
         return reader, folder.path, [own.rpartition("/")[2], *task]

@@ -60,6 +60,14 @@ def names(line: Line) -> list[str]:
 
 def known_names(line: Line, below: Sequence[Line], used: Collection[str]) -> int:
     """Count the cells that are a usual name for a column or a variable of the job, and do not recur."""
+    # In `s1,patient` above `s2,control`, the usual name is a value.
+    first = line.cells[0].strip()
+    if (
+        first not in used
+        and re.search("[0-9]", first)
+        and _shape(first) in map(_shape, _column(below, 0, line))
+    ):
+        return 0
     return sum(
         line.cells[place].strip() not in _column(below, place, line)
         for place, name in enumerate(names(line))
@@ -77,14 +85,27 @@ def _column(lines: Sequence[Line], place: int, header: Line) -> list[str]:
 
 
 def _is_above_numbers(line: Line, below: Sequence[Line]) -> bool:
-    """True if a word stands above a column of numbers, and no cell looks like one that is below it."""
+    """True if words stand above two columns of numbers, or the only one, and no cell is like those below."""
     columns = [(cell.strip(), _column(below, place, line)) for place, cell in enumerate(line.cells)]
     if any(cell and _shape(cell) in map(_shape, column) for cell, column in columns):
         return False
-    return any(
-        cell.lower() not in _NO_VALUE and column and all(map(_NUMBER.fullmatch, column))
-        for cell, column in columns
+    # One word could be a sample's missing value, such as ND.
+    return min(2, len(columns)) <= sum(
+        cell.lower() not in _NO_VALUE and _are_numbers(column) for cell, column in columns
     )
+
+
+def starts_a_table(line: Line, above: Sequence[Line]) -> bool:
+    """True if a line has only words, and one of them stands below a column of numbers."""
+    cells = [cell.strip() for cell in line.cells]
+    return all(re.fullmatch("[A-Za-z_ ]*", cell) for cell in cells) and any(
+        cell.lower() not in _NO_VALUE and _are_numbers(_column(above, place, line))
+        for place, cell in enumerate(cells)
+    )
+
+
+def _are_numbers(column: Sequence[str]) -> bool:
+    return bool(column) and all(map(_NUMBER.fullmatch, column))
 
 
 def _shape(cell: str) -> str:

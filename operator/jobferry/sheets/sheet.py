@@ -16,7 +16,7 @@ from jobferry.sheets.rows import MAX_SIZE, Rows, check_names, checked
 _QIIME = re.compile(r"#(Sample|OTU) ?ID")
 # No sample's name begins so.
 _CLEAR_COMMENT = re.compile(r"#([\s#]|$|q2:)")
-_UNIT = re.compile(r"-|\[.{0,20}\]|\(.{0,20}\)")
+_UNIT = re.compile(r"[-=:]{1,200}|\[.{0,20}\]|\(.{0,20}\)")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?|average:?", re.IGNORECASE)
 _SHOWN = 200
 _TITLES = 20
@@ -72,6 +72,7 @@ def read(
     names, body = _named(table, columns, used) if columns else _by_header(table, used, is_settled=is_settled)
     if comment != "" and not was_read:
         _refuse_units_and_totals(body)
+        _refuse_hidden_rows(body, separator)
     if len(body) > MAX_TASKS:
         raise _too_long()
     if len(text) + sum(map(len, names)) * len(body) > MAX_SIZE:
@@ -162,16 +163,36 @@ def _refuse_units_and_totals(body: list[Line]) -> None:
         doubt = f"Row {first.number} may hold units"
     elif unnamed == [last] or _TOTAL.fullmatch(next(filter(None, map(str.strip, last.cells)))):
         doubt = f"Row {last.number} may hold totals"
+    elif last.filled == 1 and " " in last.cells[0].strip() and all(line.filled > 1 for line in body[:-1]):
+        doubt = f"Row {last.number} may be a footer"
     else:
         return
     raise Refusal(f'{doubt}, and no sample. Begin it with "# ", or set itemsFrom.comment to "" to keep it')
 
 
+def _refuse_hidden_rows(body: list[Line], separator: str) -> None:
+    """Raise `Refusal` where ditto marks may have swallowed rows, or a second table may begin."""
+    for place, line in enumerate(body):
+        follows_gap = place and line.number > body[place - 1].number + 1
+        if any(cell.startswith(("\n", separator)) and "\n" in cell for cell in line.cells):
+            doubt = "has a lone quote, which joins it to the rows below. Write the value in its place"
+        elif follows_gap and header.starts_a_table(line, body[max(0, place - _TITLES) : place]):
+            doubt = "may be the header of a second table. Remove that table"
+        else:
+            continue
+        raise Refusal(f'Row {line.number} {doubt}, or set itemsFrom.comment to "" to keep it as it is')
+
+
 def _unrepeated(first: Line, body: list[Line]) -> list[Line]:
     """Return the body, or raise `Refusal` if it repeats the header, as joined sheets do."""
-    titles = [cell.strip() for cell in first.cells]
+
+    def plain(cell: str) -> str:
+        # Each of the joined files may have had a byte-order mark, which also keeps quotes from being read.
+        return cell.strip('\ufeff" \t').casefold()
+
+    titles = list(map(plain, first.cells))
     for line in body:
-        if line.cells[0].strip() == titles[0] and [cell.strip() for cell in line.cells] == titles:
+        if plain(line.cells[0]) == titles[0] and list(map(plain, line.cells)) == titles:
             raise Refusal(f"Row {line.number} repeats the header; remove it")
     return body
 

@@ -55,6 +55,9 @@ class Preflight:
                 return cls(obstacle=Retryable(Reason.WAITING_FOR_DEPENDENCY, references.unready))
             if plan.array_from_script and plan.numbering:
                 rows = rows or RowSet(len(plan.numbering.numbers), [])
+                # Only now is the job known for an array, whose spec is copied from its first status on.
+                if not planned.status.array:
+                    version = await snapshots.of(plan.job, references)
             return cls(
                 plan, rows, version=version, snapshot=version.snapshot(planned, rows.digest if rows else None)
             )
@@ -95,6 +98,8 @@ class Preflight:
             task_count=self.rows.count if self.rows else 0,
             rows=self.rows.digest if self.rows else None,
             parallelism=plan.numbering.parallelism if plan and plan.numbering else None,
+            numbers=plan.numbering.digest if plan and plan.numbering else None,
+            array_from_script=bool(plan and plan.array_from_script),
             record=places.record,
             secrets_version=plan.resolved.masks.version if plan else None,
             reads=plan.resolved.reads if plan else (),

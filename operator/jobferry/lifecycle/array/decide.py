@@ -45,7 +45,12 @@ def advance(
             return Decision(waiting(status, desired_state.no_room(backend)), wants=1)
         everything = indexes.below(backend.task_count)
         state = ArrayState(
-            total=backend.task_count, rows=backend.rows, placement=backend.placement, remaining=everything
+            total=backend.task_count,
+            rows=backend.rows,
+            numbers=backend.numbers,
+            from_script=backend.array_from_script or None,
+            placement=backend.placement,
+            remaining=everything,
         )
     return _advance(job.but(status=status), state, backend, evidence, now, token)
 

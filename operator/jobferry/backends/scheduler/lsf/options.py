@@ -16,7 +16,9 @@ FILE_NAMES = {
 }
 HAZARDS = (
     hazards.requeues_itself(r"\bbrequeue\b", "-r"),
-    hazards.acts_on_array(r"\b(bkill|bmod|bstop|brequeue)\b|\b(done|ended|exit)\(", "LSB_JOBID"),
+    hazards.acts_on_array(
+        r"\b(bkill|bmod|bstop|brequeue)\b|\bbjobs\b(?=.{0,200}\bwc\b)|\b(done|ended|exit)\(", "LSB_JOBID"
+    ),
     hazards.waits_for_itself(r"\bbsub\b.{0,1000}?\s-w\s", "LSB_JOBNAME"),
     Hazard(
         r"^\s*#\s+BSUB\s+-",

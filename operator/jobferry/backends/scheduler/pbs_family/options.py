@@ -13,7 +13,9 @@ LAYOUT = ("resources.nodes", "resources.tasksPerNode", "resources.cpu", "resourc
 MEMORY = native.memory("B")
 HAZARDS = (
     hazards.requeues_itself(r"\bqrerun\b", "-r y"),
-    hazards.acts_on_array(r"\b(qdel|qalter|qhold|qrls)\b|\bdepend=", "PBS_ARRAY_ID"),
+    hazards.acts_on_array(
+        r"\b(qdel|qalter|qhold|qrls)\b|\bqstat\b(?=.{0,200}\bwc\b)|\bdepend=", "PBS_ARRAY_ID"
+    ),
 )
 
 _OPTION_SPECS = {

@@ -18,8 +18,10 @@ FILE_NAMES = {
     for stream in ("stdout", "stderr")
 }
 HAZARDS = (
-    hazards.requeues_itself(r"\bqmod\s+(-f\s+)?-rj?\b", "-r y"),
-    hazards.acts_on_array(r"\b(qdel|qalter|qmod|qhold|qrls)\b|\s-hold_jid(_ad)?\b", "JOB_ID"),
+    hazards.requeues_itself(r"\bqmod\W{1,6}?(-f\W{1,6}?)?-rj?\b", "-r y"),
+    hazards.acts_on_array(
+        r"\b(qdel|qalter|qmod|qhold|qrls)\b|\bqstat\b(?=.{0,200}\bwc\b)|\s-hold_jid(_ad)?\b", "JOB_ID"
+    ),
     hazards.waits_for_itself(r"\s-hold_jid(_ad)?\s", "JOB_NAME"),
     Hazard(
         r"\bqresub\b",

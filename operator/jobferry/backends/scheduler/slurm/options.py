@@ -82,10 +82,30 @@ PLACEHOLDERS |= {
     for width in range(1, 11)
     for letter in "AaJjnt"
 }
+_COMPARED = r"""\}?"?\s{0,9}(?:[!=]?=|-eq|-ne)\s{0,9}"?"""
 HAZARDS = (
-    hazards.requeues_itself(r"\bscontrol\s+requeue(hold)?\b", "--requeue"),
+    hazards.requeues_itself(r"""\bscontrol[\s,'"]+requeue(hold)?\b""", "--requeue"),
+    Hazard(
+        r"\b(scancel|scontrol\s+(update|requeue|hold|release))",
+        "Slurm knows this task by other numbers. Use $SLURM_JOB_ID",
+        r"@SLURM_ARRAY_JOB_ID@\}?_",
+        hazards.When.IN_ARRAY,
+    ),
+    # Slurm gives the array's id to the task that starts last, and scripts merge their results there.
     hazards.acts_on_array(
-        r"\bscancel\b|\bscontrol\s+(update|requeue|hold|release)|\bafter[a-z]*:", "SLURM_ARRAY_JOB_ID"
+        rf"(?:@SLURM_JOB_ID@|@SLURM_JOBID@){_COMPARED}(?=@SLURM_ARRAY_JOB_ID@)", "SLURM_ARRAY_JOB_ID"
+    ),
+    hazards.acts_on_array(
+        rf"(?=@SLURM_ARRAY_JOB_ID@{_COMPARED}(?:@SLURM_JOB_ID@|@SLURM_JOBID@))", "SLURM_ARRAY_JOB_ID"
+    ),
+    Hazard(
+        r"\bscontrol\s+(-\w+\s+)?show\s+job",
+        "Slurm would name jobferry's job script. Use $0 for the script, or spec.workingDir for its folder",
+        r"\bCommand\b",
+    ),
+    hazards.acts_on_array(
+        r"\b(scancel|squeue)\b|\bscontrol\s+(update|requeue|hold|release)|\bafter[a-z]*:",
+        "SLURM_ARRAY_JOB_ID",
     ),
     Hazard(
         r"^#(DW|BB|BB_LUA) ",

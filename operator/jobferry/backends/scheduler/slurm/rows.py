@@ -27,7 +27,8 @@ _SQUEUE_ROW = re.compile(
     rf"{_START}\|(?:{_CODES}|(?P<status>-?\d{{1,10}}))?\|(?P<nodes>[^|]*)\|(?P<why>.*?)\|{_FOLDER}", re.ASCII
 )
 _SACCT_ROW = re.compile(rf"{_START} ?(?P<why>[^|]*)\|(?:{_CODES})?\|(?P<nodes>[^|]*)\|{_FOLDER}", re.ASCII)
-_ATTEMPT_FOLDER = re.compile(rf"/jobs/[^/]+/[^/]+/({ISSUED_TOKEN}(?:/[0-9]{{1,4}})?)$")
+# Slurm resolves links, so nothing is known about the folders above.
+_ATTEMPT_FOLDER = re.compile(rf"/({ISSUED_TOKEN}(?:/[0-9]{{1,4}})?)$")
 
 
 def queued(line: str) -> list[ListedJob]:
