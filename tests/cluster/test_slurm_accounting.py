@@ -53,10 +53,14 @@ def test_accounting_has_a_named_job_whose_answer_was_lost(namespace, operator, s
         "squeue", f"[ -e {gate} ] || {{ echo 'JOBID|NAME|STATE|EXIT_CODE|NODELIST|REASON|'; exit; }}"
     )
     shims.inject("sacct", f"[ -e {gate} ] || exit 0")
+    # Another job keeps it from starting. A hold would also keep it out of sacct's search by time.
     shims.inject(
-        "sbatch", '[ ! -e job.sh ] || { scancel "$("$real" "$@")"; echo Something broke; exit 124; }'
+        "sbatch",
+        """[ ! -e job.sh ] || {
+            ahead=$("$real" --parsable --exclusive -w node1 -o /dev/null -D / --wrap 'sleep 600')
+            scancel "$("$real" "$@")"; scancel "$ahead"; echo Something broke; exit 124; }""",
     )
-    scripts = {name: f"#SBATCH --hold -J '{name}'\ntrue" for name in ("Align_S1", "a, b")}
+    scripts = {name: f"#SBATCH -w node1 -J '{name}'\ntrue" for name in ("Align_S1", "a, b")}
     for name, script in scripts.items():
         site.login.sh(f"rm -f {gate}")
         job = site.job(namespace, script=script)

@@ -36,7 +36,7 @@ spec:
         image: trainer:1
         workingDir: /app
         command: [sh, -c]
-        args: ["train --rate $(RATE) $$(RATE) $(date) $(TOKEN)"]
+        args: ["train --rate $(RATE) $$(RATE) $(date) $(TOKEN) $(JOB_COMPLETION_INDEX)"]
         env:
         - {name: RATE, value: "0.1"}
         - {name: TOKEN, valueFrom: {secretKeyRef: {name: api, key: token}}}
@@ -68,7 +68,7 @@ def test_a_job_becomes_a_batchjob():
         "backend": "site",
         "image": "trainer:1",
         "command": ["sh", "-c"],
-        "args": ["train --rate 0.1 $(RATE) $(date) $(TOKEN)"],
+        "args": ["train --rate 0.1 $(RATE) $(date) $(TOKEN) $(JOB_COMPLETION_INDEX)"],
         "env": [
             {"name": "RATE", "value": "0.1"},
             {"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": "api", "key": "token"}}},
@@ -84,6 +84,7 @@ def test_each_field_that_is_not_carried_over_is_named():
     always = {
         *(
             "$(TOKEN)",
+            "$(JOB_COMPLETION_INDEX)",
             "the variable NODE",
             "spec.podFailurePolicy",
             "initContainers",

@@ -85,7 +85,11 @@ class Site:
     def await_all(self):
         """Wait until the queue is empty. Slurm would keep a job that is requeued waiting for two minutes."""
         if self.type == "slurm":
-            requeued = "squeue --me -h -t PD -o '%i %r' | awk '/BeginTime/ { print $1 }'"
+            # A node revokes the first run's credential to the second, and kills a run that is no later.
+            requeued = (
+                "SLURM_TIME_FORMAT=%s squeue --me -h -o '%i %T %r %V' | awk -v now=$(date +%s)"
+                """ '$2 == "PENDING" && $3 == "BeginTime" && now > $4 + 1 { print $1 }'"""
+            )
             listing = (
                 f"for id in $({requeued}); do scontrol update job=$id StartTime=now; done; squeue --me -h"
             )

@@ -14,6 +14,7 @@ _USUAL_NAME = re.compile(
 )
 _NUMBER = re.compile(r"[-+]?[0-9]{1,30}([.,][0-9]{1,30})?([eE][-+]?[0-9]{1,3})?")
 _NO_VALUE = {"", "na", "n/a", "nan", "none", "null", "-", ".", "x", "y"}
+_JOINED_WORDS = re.compile("[a-z][A-Z][a-z]")
 _ROWS_COMPARED = 200
 
 
@@ -85,14 +86,13 @@ def _column(lines: Sequence[Line], place: int, header: Line) -> list[str]:
 
 
 def _is_above_numbers(line: Line, below: Sequence[Line]) -> bool:
-    """True if words stand above two columns of numbers, or the only one, and no cell is like those below."""
+    """True if words stand above columns of numbers, and no cell looks like one that is below it."""
     columns = [(cell.strip(), _column(below, place, line)) for place, cell in enumerate(line.cells)]
     if any(cell and _shape(cell) in map(_shape, column) for cell, column in columns):
         return False
-    # One word could be a sample's missing value, such as ND.
-    return min(2, len(columns)) <= sum(
-        cell.lower() not in _NO_VALUE and _are_numbers(column) for cell, column in columns
-    )
+    words = [cell for cell, column in columns if cell.lower() not in _NO_VALUE and _are_numbers(column)]
+    # One plain word could be a sample's missing value, such as ND.
+    return len(words) >= min(2, len(columns)) or any(map(_JOINED_WORDS.search, words))
 
 
 def starts_a_table(line: Line, above: Sequence[Line]) -> bool:

@@ -70,6 +70,10 @@ def read(
     table = data[start:]
     is_settled = bool(was_read or section or (table and table[0].is_marked))
     names, body = _named(table, columns, used) if columns else _by_header(table, used, is_settled=is_settled)
+    if "PATH" in names and not was_read:
+        raise Refusal(
+            "Its column PATH would replace the list of folders in which commands are found; rename it"
+        )
     if comment != "" and not was_read:
         _refuse_units_and_totals(body)
         _refuse_hidden_rows(body, separator)
