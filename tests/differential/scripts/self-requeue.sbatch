@@ -3,6 +3,7 @@
 if [ "${SLURM_RESTART_COUNT:-0}" = 0 ]; then
     echo first >>parts
     scontrol requeue "$SLURM_JOB_ID"
-    sleep 60
+    # Slurm may end the sleep before it ends the script.
+    while true; do sleep 1; done
 fi
 echo second >>parts
