@@ -72,12 +72,12 @@ def test_an_old_array_script_keeps_its_numbers_when_the_site_splits_it(namespace
     request.addfinalizer(lambda: sge.cell.configure(max_aj_tasks=75000))
     sge.backend(namespace)
     script = """#$ -S /bin/bash -cwd -V -t 10-50:10 -tc 9
-        echo ${BASH_VERSION:+bash} $SGE_TASK_{ID,FIRST,LAST,STEPSIZE} $JOB_ID"""
+        echo ${BASH_VERSION:+bash} $SGE_TASK_{ID,FIRST,LAST,STEPSIZE} $JOB_ID ${SGE_JOB_SPOOL_DIR##*/}"""
     job = sge.job(namespace, script=script, array={"count": 5})
     assert job.outcome() == ("Completed", 0)
-    seen, ids = zip(*(line.rsplit(" ", 1) for line in sge.outputs(job)), strict=True)
+    seen, ids, parts = zip(*(line.rsplit(" ", 2) for line in sge.outputs(job)), strict=True)
     assert list(seen) == [f"bash {task} 10 50 10" for task in range(10, 51, 10)]
-    assert len(set(ids)) == 3
+    assert (len(set(ids)), len({part.partition(".")[0] for part in parts})) == (1, 3)
 
 
 def test_tasks_in_the_error_state_are_reported_and_removed(namespace, sge):
