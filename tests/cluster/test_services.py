@@ -263,7 +263,7 @@ def test_what_a_proxy_or_slurm_keeps_refusing_is_shown(namespace, rig, target):
     rig.front.fault = lambda request, forward: (
         refusal if re.search(target.admission, request.line) else forward(request)
     )
-    gated = target.job(namespace, script="echo $SRUN_CPUS_PER_TASK", nativeArgs=["-c3"])
+    gated = target.job(namespace, script="echo $SLURM_CPUS_PER_TASK", nativeArgs=["-c3"])
     gated.until(lambda status: "Access denied caf" in status["message"])
     rig.front.fault = lambda request, forward: (
         page(413)(0, 0) if "submit" in request.line else forward(request)
