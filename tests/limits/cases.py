@@ -99,7 +99,7 @@ CASES = {
     "a longer sheet": (lambda: planned(b"a\n" + b"1\n" * 500_000, **SHEET), "more than 100000 rows"),
     "a wider sheet": (lambda: planned(columns(100_000, 0) + b"1,2\n", **SHEET), "more than 256 names"),
     "a sheet that swells": (
-        lambda: planned(columns(256, 250) + (b"1" + b"," * 255 + b"\n") * 3800, **SHEET),
+        lambda: planned(columns(256, 250) + (b"1,2" + b"," * 254 + b"\n") * 3800, **SHEET),
         "more than 16 MiB",
     ),
     "a header of empty cells": (
