@@ -89,3 +89,15 @@ def test_a_row_that_names_the_jobs_variable_is_the_header(namespace, run, slurm)
     source = {"configMapKeyRef": {"name": "tissues", "key": "a"}}
     job = run(script='echo "${tissue}" >>~/ledger', array={"itemsFrom": source})
     assert (job.outcome(), slurm.ledger()) == (("Completed", 0), ["liver"])
+
+
+def test_a_named_job_is_followed_by_its_id_where_a_plugin_changes_its_folder(world, run, slurm):
+    slurm.full = True
+    job = run(script="#SBATCH --job-name=tiles\ngate; echo ran >>~/ledger")
+    slurm.jobs[job.shows(phase="Queued")["nativeId"]].shown = "/scratch/elsewhere"
+    for phase in ("Queued", "Running"):
+        world.sleep(900)
+        assert job.status["phase"] == phase
+        slurm.full = False
+    slurm.open_gate()
+    assert (job.outcome(), slurm.ledger()) == (("Completed", 0), ["ran"])

@@ -31,11 +31,15 @@ class SlurmJob:
     state: str = "PENDING"
     code: str = "0:0"
     process: subprocess.Popen | None = None
+    shown: str = ""
+    """The folder that listings show, if a site's plugin has changed it."""
 
     def row(self):
         reason = "None" if self.state != "PENDING" else "JobHeldUser" if self.held else "Priority"
         node = "node1" if self.process else ""
-        return f"{self.id}|{self.name}|{self.state}|{self.code}|{node}|{reason}|{self.folder}|\n"
+        return (
+            f"{self.id}|{self.name}|{self.state}|{self.code}|{node}|{reason}|{self.shown or self.folder}|\n"
+        )
 
 
 class StubSlurm:

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobferry.api.status import JobStatus
+from jobferry.api.versions import Snapshot
 from jobferry.backends.registry import CAPABILITIES
 from jobferry.errors import Refusal
 from jobferry.plan.builder import make_plan
@@ -100,6 +101,7 @@ REFUSED = [
     ("lsf", "brequeue $LSB_JOBID", "-r"),
     ("lsf", "#BSUB -n 1\n# BSUB -q long\ntrue", "##BSUB"),
     ("pbs", "qrerun $PBS_JOBID", "-r y"),
+    ("torque", '#PBS -t 1-3\nqdel "${PBS_JOBID%%[*}[]"', "several parts"),
 ]
 
 
@@ -136,6 +138,11 @@ def test_only_a_run_that_began_in_an_earlier_format_is_spared_the_refusals(text)
     assert plan("slurm", text, begun(2)).script.commands
     with pytest.raises(Refusal):
         plan("slurm", text, begun(3))
+
+
+def test_a_script_that_a_retry_reads_anew_is_checked_in_a_run_of_an_earlier_format_too():
+    with pytest.raises(Refusal, match="--requeue"):
+        plan("slurm", "scontrol requeue $SLURM_JOB_ID", begun(2).but(snapshot=Snapshot(reread=True)))
 
 
 @pytest.mark.parametrize(("version", "folder", "late"), [(1, "sub", []), (3, None, ["-q", "a"])])

@@ -9,6 +9,7 @@ from jobferry.jobscript import apptainer, attempt_index, job_files, streams, tra
 from jobferry.jobscript.job_files import Setting
 from jobferry.jobscript.layout import AttemptFolder
 from jobferry.plan.model import Plan
+from jobferry.plan.native import allow_reruns
 from jobferry.plan.numbering import Numbering
 from jobferry.plan.script import unix_lines
 
@@ -64,7 +65,7 @@ def files(
             stop_signals=driver.stop_signals,
             ends_strays=driver.waits_for_strays,
             prefers_bash=bool(spec.prologue or spec.epilogue),
-            rerunnable=any(option.option_spec.reruns for option in plan.options),
+            rerunnable=allow_reruns(plan.options),
             lacks_submit_folder=plan.lacks_submit_folder,
             alarm=plan.alarm(driver.signal_tasks),
             outputs=spec.stage_on if plan.job.spec.outputs else "",

@@ -39,7 +39,7 @@ def spec_of(source: ScriptSource, file_name: str) -> tuple[dict[str, Any], list[
     if needs := [need for option in options for need in option.option_spec.waits_for]:
         spec["dependsOn"] = [{"name": object_name(name), "condition": how} for name, how in needs]
         notes.append("spec.dependsOn waits for the BatchJobs that it names, even before they exist")
-    reruns = any(one.option_spec.reruns for one in options)
+    reruns = native.allow_reruns(options)
     for hazard in capabilities.hazards:
         if hazard.remedy and not reruns and hazard.line_in(script, None):
             spec["nativeArgs"] = [*spec.get("nativeArgs", ()), hazard.remedy]

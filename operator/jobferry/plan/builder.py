@@ -142,13 +142,14 @@ def _directives(
     own = [one for one in script.directives_for(capabilities.directive) if not (only_head and one.is_late)]
     # After the first command, such a line is often part of a script that this one writes.
     others = [one for one in script.directives if not (one.prefix == capabilities.directive or one.is_late)]
+    notices = []
     if foreign := " and ".join(dict.fromkeys(one.prefix for one in others if not one.only_names)):
         lines = f"the {foreign} lines in spec.script"
         if not own:
             message = f"A backend of type {backend.type} cannot honour {lines}"
             raise Refusal(f"{message}; use spec fields such as resources and timeLimit", Reason.UNSUPPORTED)
-        return [word for one in own for word in one.words()], [f"A backend of this type ignores {lines}"]
-    return [word for one in own for word in one.words()], []
+        notices.append(f"A backend of this type ignores {lines}")
+    return [word for one in own for word in one.words()], notices
 
 
 def _merge_options(

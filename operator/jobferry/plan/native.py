@@ -138,6 +138,11 @@ def job_name(options: Iterable[Option]) -> str | None:
     return names[-1] or None if names else None
 
 
+def allow_reruns(options: Iterable[Option]) -> bool:
+    """True if one of the options lets the scheduler start the job again."""
+    return any(one.option_spec.reruns for one in options)
+
+
 def with_subfolder(option: Option) -> Option:
     """Mark an option that names a relative folder, which starts where the job was submitted."""
     is_relative = option.option_spec == FOLDER and not option.value.startswith(("/", "~"))

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from jobferry.api.campaign import MAX_TASKS
 from jobferry.errors import Refusal
@@ -51,7 +52,7 @@ class Numbering:
             end=max(one.stop for one in ranges) - 1,
         )
 
-    @property
+    @cached_property
     def digest(self) -> str:
         """The same for the same numbers, however the directive writes them."""
         return hashlib.sha256(repr(list(self.numbers)).encode()).hexdigest()[:16]

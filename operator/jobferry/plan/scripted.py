@@ -46,11 +46,12 @@ def with_array(plan: Plan, numbering: Numbering | None) -> Plan:
 
 def with_script(plan: Plan, options: list[Option], capabilities: Capabilities) -> Plan:
     """Choose the script's shell, and refuse a script that would not do what it does without jobferry."""
-    script, spec = plan.script, plan.job.spec
+    script, spec, status = plan.script, plan.job.spec, plan.job.status
     if script is None:
         return plan
-    if not plan.job.status.began_in:
-        reruns = any(one.option_spec.reruns for one in options)
+    # A run of an earlier format goes on with the script that it has, but a retry may read another.
+    if not status.began_in or (status.snapshot and status.snapshot.reread):
+        reruns = native.allow_reruns(options)
         holding = {When.ALWAYS: True, When.IN_ARRAY: bool(spec.array), When.WITHOUT_RERUNS: not reruns}
         hazards.check(capabilities.hazards, script, plan.name, {when for when in When if holding[when]})
     if shells := [option.value for option in options if option.option_spec == native.SHELL]:

@@ -152,7 +152,11 @@ class BatchSystem(Backend):
 
         traces = await self._site.read([folder_of(handle) for handle in rest])
         namesakes = renaming.namesakes([h for h in rest if not listed[h.token]], listing, traces)
-        renamed = set() if self._driver.lists_folders else renaming.renamed(namesakes, traces)
+        renamed = (
+            renaming.moved(rest, namesakes, traces)
+            if self._driver.lists_folders
+            else renaming.renamed(namesakes, traces)
+        )
         listed |= {token: [replace(namesakes[token], token=token)] for token in renamed}
         self._note_live_ids(listed, rest)
         history = await self._history(rest, listed, traces)

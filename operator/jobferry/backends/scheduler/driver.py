@@ -73,6 +73,8 @@ class ListedJob:
     observation: Observation
     needs_cancel: bool = False
     """It has ended as far as jobferry goes, but stays in the queue until it is cancelled."""
+    name: str = field(default="", compare=False)
+    """The name of a job that shows no token, where jobs are listed under the names that they give."""
 
 
 @dataclass(frozen=True)

@@ -32,3 +32,19 @@ def renamed(rows: Mapping[Token, ListedJob], traces: Mapping[str, Traces]) -> se
         and traces[token].holder == row.observation.native_id
         and row.observation.stage is not Stage.ENDED
     }
+
+
+def moved(
+    handles: Sequence[Handle], rows: Mapping[Token, ListedJob], traces: Mapping[str, Traces]
+) -> set[Token]:
+    """Return the tokens whose namesake is their own job, although a site's plugin has changed its folder.
+
+    Such a row has the attempt's id and the name that its script gives, and does not run on after its record.
+    """
+    return {
+        handle.token
+        for handle in handles
+        if (row := rows.get(handle.token))
+        and row.name == handle.given_name
+        and not (traces[handle.token].record and row.observation.is_live)
+    }

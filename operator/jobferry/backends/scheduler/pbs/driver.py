@@ -10,11 +10,10 @@ from jobferry.backends.contract import Handle
 from jobferry.backends.scheduler.driver import Arrays, Complaint, ListedJob, Replies, Steps
 from jobferry.backends.scheduler.pbs import limits, states
 from jobferry.backends.scheduler.pbs_family import options
-from jobferry.backends.scheduler.pbs_family.driver import HONOURED, USER, PbsFamily, cancellable, has_id
+from jobferry.backends.scheduler.pbs_family.driver import CAPABILITIES, USER, PbsFamily, cancellable, has_id
 from jobferry.backends.scheduler.pbs_family.records import JOB_ID, element_id, number
 from jobferry.lifecycle.evidence import Observation
-from jobferry.plan import native
-from jobferry.plan.capabilities import Capabilities
+from jobferry.plan import hazards, native
 from jobferry.plan.model import Plan
 from jobferry.plan.native import Count, Option, sets
 from jobferry.transport.shell_source import fill, load
@@ -69,14 +68,10 @@ class Pbs(PbsFamily):
 
     type = "pbs"
     title = "PBS"
-    capabilities = Capabilities(
-        honours=HONOURED,
-        directive="#PBS",
+    capabilities = replace(
+        CAPABILITIES,
         split_options=_split_options,
-        shell="/bin/bash",
-        hazards=options.HAZARDS,
-        name_variables=("PBS_JOBNAME",),
-        submit_variable="PBS_O_WORKDIR",
+        hazards=(options.REQUEUES, hazards.acts_on_array(options.TAKES_ARRAY_ID, "PBS_ARRAY_ID")),
         placeholders={"^array_index^": "$PBS_ARRAY_INDEX"},
         file_names={"stdout": "$PBS_JOBID.OU", "stderr": "$PBS_JOBID.ER"},
     )

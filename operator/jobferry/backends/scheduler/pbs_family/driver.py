@@ -27,14 +27,23 @@ from jobferry.backends.scheduler.unread import unread
 from jobferry.errors import BackendError, NotReadyReason
 from jobferry.lifecycle.evidence import Observation
 from jobferry.plan import fields
+from jobferry.plan.capabilities import Capabilities
 from jobferry.plan.model import Plan
 
 # Each site has its own names for these resources.
-HONOURED = (
+_HONOURED = (
     fields.BY_JOB_SCRIPT
     | {"queue", "account", "nativeArgs"}
     | fields.resources("gpu", "nodes", "tasksPerNode")
 )
+CAPABILITIES = Capabilities(
+    honours=_HONOURED,
+    directive="#PBS",
+    shell="/bin/bash",
+    name_variables=("PBS_JOBNAME",),
+    submit_variable="PBS_O_WORKDIR",
+)
+"""What both members of the family can do."""
 USER = '"$(id -un)"'
 
 _VERSIONS = {"pbs": r"^pbs_version = (\w[\w.-]{0,60})", "torque": r"^[Vv]ersion: (\d[\w.-]{0,60})"}

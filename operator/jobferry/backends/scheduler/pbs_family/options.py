@@ -11,13 +11,8 @@ from jobferry.plan.option_parser import OptionParser
 
 LAYOUT = ("resources.nodes", "resources.tasksPerNode", "resources.cpu", "resources.gpu")
 MEMORY = native.memory("B")
-HAZARDS = (
-    hazards.requeues_itself(r"\bqrerun\b", "-r y"),
-    hazards.acts_on_array(
-        r"\b(qdel|qalter|qhold|qrls)\b|\bqstat\b(?=.{0,200}\bwc\b)|\bdepend=", "PBS_ARRAY_ID"
-    ),
-)
-
+REQUEUES = hazards.requeues_itself(r"\bqrerun\b", "-r y")
+TAKES_ARRAY_ID = r"\b(qdel|qalter|qhold|qrls)\b|\bqstat\b(?=.{0,200}\bwc\b)|\bdepend="
 _OPTION_SPECS = {
     "-N": native.JOB_NAME,
     "-q": sets("queue"),

@@ -73,11 +73,14 @@ def _entries(row: re.Match[str], seen: Observation) -> list[ListedJob]:
     # A job can have any name, and change it. The name counts only where a site has changed the folder.
     folder = _ATTEMPT_FOLDER.search(row["folder"] or "")
     token = Token(folder[1].replace("/", ".")) if folder else token_in(row["name"])
+    name = "" if token else row["name"]
     if not (tasks := row["tasks"] or row["ranges"]):
-        return [ListedJob(token, seen)]
+        return [ListedJob(token, seen, name=name)]
     # Only an array that is not jobferry's can be long enough to be cut.
     numbers = islice(chain.from_iterable(map(_numbers, tasks.split(","))), LARGEST_BATCH)
-    return [ListedJob(token.shifted(n), replace(seen, native_id=f"{row['job']}_{n}")) for n in numbers]
+    return [
+        ListedJob(token.shifted(n), replace(seen, native_id=f"{row['job']}_{n}"), name=name) for n in numbers
+    ]
 
 
 def _numbers(span: str) -> range:

@@ -3,17 +3,17 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from shlex import join
 from typing import ClassVar
 
 from jobferry.backends.scheduler.driver import Arrays
 from jobferry.backends.scheduler.pbs_family import options
-from jobferry.backends.scheduler.pbs_family.driver import HONOURED, USER, PbsFamily, cancellable
+from jobferry.backends.scheduler.pbs_family.driver import CAPABILITIES, USER, PbsFamily, cancellable
 from jobferry.backends.scheduler.pbs_family.records import element_id, number
 from jobferry.backends.scheduler.torque import states
 from jobferry.lifecycle.evidence import Observation
-from jobferry.plan import native
-from jobferry.plan.capabilities import Capabilities
+from jobferry.plan import hazards, native
 from jobferry.plan.model import Plan
 from jobferry.plan.native import Count, sets
 
@@ -35,6 +35,14 @@ _split_options = options.splitter(
     flags=("-E", "-n", "-x"),
 )
 
+# Torque has no variable for an array's id, so scripts cut it out of the task's own.
+_ACTS_ON_ARRAY = hazards.Hazard(
+    options.TAKES_ARRAY_ID,
+    "the scheduler may have the array in several parts, and $PBS_JOBID leads to one of them. Use"
+    " spec.dependsOn to wait for the array, and spec.array.maxFailed to stop it",
+    r"@PBS_JOBID@[%/]{1,2}\\?\[",
+    hazards.When.IN_ARRAY,
+)
 _EXPANDED = ("PBS_JOBID", "PBS_JOBNAME", "PBS_ARRAYID", "PBS_O_WORKDIR", "HOME", "USER")
 _PLACEHOLDERS = {form: f"${name}" for name in _EXPANDED for form in (f"${name}", f"${{{name}}}")}
 
@@ -44,14 +52,10 @@ class Torque(PbsFamily):
 
     type = "torque"
     title = "Torque"
-    capabilities = Capabilities(
-        honours=HONOURED,
-        directive="#PBS",
+    capabilities = replace(
+        CAPABILITIES,
         split_options=_split_options,
-        shell="/bin/bash",
-        hazards=options.HAZARDS,
-        name_variables=("PBS_JOBNAME",),
-        submit_variable="PBS_O_WORKDIR",
+        hazards=(options.REQUEUES, _ACTS_ON_ARRAY),
         placeholders=_PLACEHOLDERS,
     )
     arrays = Arrays(
