@@ -6,9 +6,9 @@ import statistics
 from collections import defaultdict
 from pathlib import Path
 
-from benchmarks import burst, delays, peers, plot, pods, scale
+from benchmarks import burst, delays, laptop, peers, plot, pods, scale
 
-PARTS = {part.__name__.rpartition(".")[2]: part for part in (burst, delays, scale, pods, peers)}
+PARTS = {part.__name__.rpartition(".")[2]: part for part in (burst, delays, scale, pods, peers, laptop)}
 RESULTS = Path("build/bench.jsonl")
 
 

@@ -437,6 +437,14 @@ spec:
                       maxLength: 253
                       pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$|$ - a name such as my-data
                       type: string
+                    upload:
+                      description: The digest of a folder that `jobferry upload` has sent to the site. `path` gets
+                        a copy of it.
+                      pattern: ^sha256:[0-9a-f]{64}$|$ - what `jobferry upload` has printed
+                      type: string
+                    shared:
+                      description: All tasks of a run share one copy of the upload, and `path` is a link to that.
+                      type: boolean
                     sha256:
                       description: The digest that the file must have. A file that has it already is not fetched
                         again.
@@ -450,13 +458,17 @@ spec:
                   - path
                   type: object
                   x-kubernetes-validations:
-                  - message: 'give one of url, configMapKeyRef, secretKeyRef and fromJob, such as url: s3://bucket/key'
-                    rule: '[has(self.url), has(self.configMapKeyRef), has(self.secretKeyRef), has(self.fromJob)].exists_one(x,
-                      x)'
+                  - message: 'give one of url, configMapKeyRef, secretKeyRef, fromJob and upload, such as url: s3://bucket/key'
+                    rule: '[has(self.url), has(self.configMapKeyRef), has(self.secretKeyRef), has(self.fromJob),
+                      has(self.upload)].exists_one(x, x)'
                   - message: secretName is only for a url
                     rule: '!has(self.secretName) || has(self.url)'
                   - message: fromJob takes no sha256 or mode
                     rule: '!has(self.fromJob) || !(has(self.sha256) || has(self.mode))'
+                  - message: upload takes no sha256 or mode
+                    rule: '!has(self.upload) || !(has(self.sha256) || has(self.mode))'
+                  - message: shared is only for an upload
+                    rule: '!has(self.shared) || has(self.upload)'
                 maxItems: 128
                 type: array
               outputs:
@@ -483,7 +495,7 @@ spec:
                       type: string
                     result:
                       description: Show the file's text under this name in status.results. All results together
-                        hold 2,048 bytes.
+                        hold 2,048 bytes. Those of an array's tasks stay on the site, for `jobferry results`.
                       pattern: ^[A-Za-z0-9_.-]{1,63}$|$ - a name such as count
                       type: string
                     optional:
@@ -555,6 +567,14 @@ spec:
                     required:
                     - configMapKeyRef
                     type: object
+                  key:
+                    description: The column that identifies a row. An edit of the rows then runs only those that
+                      are new or changed.
+                    maxLength: 256
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be letters, digits and _, with no digit first, such as MY_VAR
+                      rule: self.matches(r'^[A-Za-z_][A-Za-z0-9_]*$')
                   parallelism:
                     description: The most tasks that are queued or running at once. By default, the backend's maxJobs.
                     maximum: 100000
@@ -570,6 +590,8 @@ spec:
                 x-kubernetes-validations:
                 - message: 'give one of count, items and itemsFrom, such as count: 10'
                   rule: '[has(self.count), has(self.items), has(self.itemsFrom)].exists_one(x, x)'
+                - message: key names a column, so it needs items or itemsFrom
+                  rule: '!has(self.key) || !has(self.count)'
               runId:
                 description: Change it to run the same spec again.
                 maxLength: 4096
@@ -581,6 +603,22 @@ spec:
                 maxLength: 4096
                 pattern: ^[^\x00\r\n]*$|$ - one line with no NUL, such as hello
                 type: string
+              rerunTasks:
+                description: Set or change it to run some tasks of an array again, in the same run.
+                properties:
+                  indexes:
+                    description: Their indexes, such as "3,7-9".
+                    maxLength: 4096
+                    pattern: ^[0-9]{1,5}(-[0-9]{1,5})?(,[0-9]{1,5}(-[0-9]{1,5})?)*$|$ - indexes such as "3,7-9"
+                    type: string
+                  id:
+                    description: Change it to run the same tasks once more.
+                    maxLength: 4096
+                    pattern: ^[^\x00\r\n]*$|$ - one line with no NUL, such as hello
+                    type: string
+                required:
+                - indexes
+                type: object
               timeLimitWarning:
                 description: A signal shortly before the time limit. A command that ends after it is DeadlineExceeded.
                 properties:
@@ -698,9 +736,16 @@ spec:
                       - Failed
                       - Finished
                       type: string
+                    perTask:
+                      description: 'Each task of this array waits only for its counterpart in that one: by key,
+                        or else by index.'
+                      type: boolean
                   required:
                   - name
                   type: object
+                  x-kubernetes-validations:
+                  - message: 'perTask goes only with condition: Succeeded'
+                    rule: '!has(self.perTask) || !self.perTask || !has(self.condition) || self.condition == ''Succeeded'''
                 maxItems: 256
                 type: array
               suspend:
@@ -1070,6 +1115,15 @@ spec:
               nativeState:
                 description: The state as the scheduler names it.
                 type: string
+              nodes:
+                description: The nodes that the latest attempt runs or ran on, where the scheduler names them.
+                items:
+                  type: string
+                type: array
+              estimatedStartTime:
+                description: When the scheduler expects a queued job to start. A small change of that is not shown.
+                format: date-time
+                type: string
               workDir:
                 description: The folder that the command runs in.
                 type: string
@@ -1086,17 +1140,39 @@ spec:
                 format: date-time
                 type: string
               usage:
-                description: What the finished job used.
+                description: What the run has used.
                 properties:
                   wallTime:
-                    description: From the command's start to its end.
+                    description: The sum of the times from a command's start to its end.
                     type: string
                   cpuTime:
-                    description: User and system time, where the backend measures it.
+                    description: The sum of user and system time, where the backend measures it.
                     type: string
                   maxMemory:
-                    description: The peak of memory, where the backend measures it.
+                    description: The highest peak of memory on a node, where the backend measures it.
                     type: string
+                  attempts:
+                    description: How many attempts it covers, if more than one.
+                    type: integer
+                  longestTime:
+                    description: The wall time of the longest of them, if there are several.
+                    type: string
+                  requested:
+                    description: The most that they asked for.
+                    properties:
+                      cpus:
+                        description: CPUs, on all nodes together.
+                        type: integer
+                      memory:
+                        description: Memory per node.
+                        type: string
+                      timeLimit:
+                        description: The time limit.
+                        type: string
+                    type: object
+                  cpuMilliseconds:
+                    description: Internal. `cpuTime` before it is rounded, so that short tasks add up.
+                    type: integer
                 type: object
               results:
                 additionalProperties:
@@ -1135,7 +1211,8 @@ spec:
               upstreams:
                 description: The run of each `fromJob` that this run has read.
                 items:
-                  description: The run of another job that a `fromJob` input has read.
+                  description: The run of another job that a `fromJob` input has read, or that is followed task
+                    by task.
                   properties:
                     name:
                       description: The other job.
@@ -1147,6 +1224,13 @@ spec:
                       description: Internal. Its last submission, which tells that run from one of a job that had
                         the same name.
                       type: string
+                    revision:
+                      description: Internal. The latest time that tasks of that run were set to run again, as far
+                        as this job knows.
+                      type: integer
+                    perTask:
+                      description: Internal. It is followed task by task. `token` is then the id of its array.
+                      type: boolean
                   required:
                   - name
                   - run
@@ -1169,6 +1253,9 @@ spec:
                     index:
                       description: The task of an array that it belongs to.
                       type: integer
+                    key:
+                      description: That task's key.
+                      type: string
                     nativeId:
                       description: The scheduler's id for it, or the pod's name.
                       type: string
@@ -1246,6 +1333,11 @@ spec:
                   failedIndexes:
                     description: Such as 7,12-15. A long list ends with how many more there are.
                     type: string
+                  failedKeys:
+                    description: The keys of the first 50 that failed, if the array has a key.
+                    items:
+                      type: string
+                    type: array
                   record:
                     description: 'Where every failed attempt is listed: a file on the site, or a selector for ConfigMaps.'
                     type: string
@@ -1364,6 +1456,9 @@ spec:
                   memory:
                     description: The memory that was asked for.
                     type: string
+                  cpus:
+                    description: The CPUs that were asked for, on all nodes together.
+                    type: integer
                   givenName:
                     description: The name that an option gave to the job, by which accounting is searched for it.
                     type: string
@@ -1376,8 +1471,21 @@ spec:
                 description: Internal. The state of an array's tasks. The operator resumes from it.
                 properties:
                   total:
-                    description: The number of tasks.
+                    description: The number of indexes that the run has given out.
                     type: integer
+                  id:
+                    description: Tells this array from that of any other run.
+                    type: string
+                  key:
+                    description: The column that identifies a row. A key keeps its index for the whole run.
+                    type: string
+                  source:
+                    description: 'With a key: digests of the fields that the rows were last read by, and of `retryId`
+                      at that time.'
+                    type: string
+                  rerun:
+                    description: A digest of the `spec.rerunTasks` that was last carried out.
+                    type: string
                   rows:
                     description: A digest of the rows. A ConfigMap that the job owns keeps them for the whole run.
                     type: string
@@ -1414,6 +1522,36 @@ spec:
                   cursor:
                     description: The remaining tasks from this index on have had no turn yet.
                     type: integer
+                  skipped:
+                    description: The tasks before the cursor whose turn is still to come.
+                    type: string
+                  unmet:
+                    description: The tasks that get no turn, since their counterpart has failed or does not exist.
+                    type: string
+                  dropped:
+                    description: The indexes whose rows have been removed.
+                    type: string
+                  stale:
+                    description: The tasks that have been reset, until their live attempt has ended and their folder
+                      is set aside.
+                    type: string
+                  resets:
+                    description: The latest resets, oldest first. The first stands for all before it.
+                    items:
+                      description: Tasks whose results stopped counting at one moment. The tasks that follow them
+                        must run again too.
+                      properties:
+                        revision:
+                          description: That moment, in seconds since 1970. It rises with each reset.
+                          type: integer
+                        indexes:
+                          description: The tasks.
+                          type: string
+                      required:
+                      - revision
+                      - indexes
+                      type: object
+                    type: array
                   batches:
                     description: What may be in the scheduler.
                     items:
@@ -1474,6 +1612,9 @@ spec:
                         memory:
                           description: The memory that was asked for.
                           type: string
+                        cpus:
+                          description: The CPUs that were asked for, on all nodes together.
+                          type: integer
                         givenName:
                           description: The name that an option gave to the job, by which accounting is searched
                             for it.

@@ -47,7 +47,8 @@ spec:
                 pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$|$ - a name such as my-data
                 type: string
               manifest:
-                description: A BatchJob as JSON, to be rendered and not submitted.
+                description: A BatchJob as JSON, to be rendered and not submitted, or for whose backend a folder
+                  is uploaded.
                 maxLength: 1048576
                 type: string
               backend:

@@ -39,7 +39,7 @@ rules:
 - {apiGroups: [jobferry.dev], resources: [jobaccesses], verbs: [get, create, delete]}
 - {apiGroups: [""], resources: [pods, pods/log], verbs: [get, list]}
 # This counts only where the role is bound in the operator's namespace, or in all.
-- {apiGroups: [""], resources: [services/proxy], resourceNames: ["jobferry:http"], verbs: [get]}
+- {apiGroups: [""], resources: [services/proxy], resourceNames: ["jobferry:http"], verbs: [get, create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -69,7 +69,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: "jobferry-proxy", namespace: "jobferry-system"}
 rules:
-- {apiGroups: [""], resources: [services/proxy], resourceNames: ["jobferry:http"], verbs: [get]}
+- {apiGroups: [""], resources: [services/proxy], resourceNames: ["jobferry:http"], verbs: [get, create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -34,7 +34,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: "jobferry-proxy", namespace: "default"}
 rules:
-- {apiGroups: [""], resources: [services/proxy], resourceNames: ["jobferry:http"], verbs: [get]}
+- {apiGroups: [""], resources: [services/proxy], resourceNames: ["jobferry:http"], verbs: [get, create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -9,7 +9,7 @@ import pytest
 from jobferry.api.access import LIFETIME, TICKET_HEADER, ticket_hash
 from jobferry.clock import now
 from jobferry.kube.cache import Cache
-from jobferry.kube.client import ACCESSES, Api, ApiError, get_from_operator
+from jobferry.kube.client import ACCESSES, Api, ApiError, ask_operator
 from jobferry.sandbox.node import IMAGE
 from jobferry.server.access import JobAccessReconciler
 from jobferry.server.http import HttpError, Request
@@ -57,7 +57,7 @@ def test_a_ticket_opens_only_its_own_job(cluster, namespace, site):
     def status(verb, ticket="right", place=namespace, **query):
         url = f"{address}/access/{place.name}/mine/{verb}"
         try:
-            asyncio.run(get_from_operator(url, query, {TICKET_HEADER: ticket}))
+            asyncio.run(ask_operator(url, query, {TICKET_HEADER: ticket}))
         except ApiError as error:
             return error.status
         return 200

@@ -11,10 +11,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from jobferry.cli import access
-from jobferry.cli.console import Format
-from jobferry.cli.doctor import doctor
-from jobferry.cli.session import execute
+from jobferry import Client
+from jobferry.client import access
 from tests.harness.cluster import Job, manifest
 from tests.harness.waiting import eventually
 
@@ -194,15 +192,14 @@ def test_doctor_finds_a_listing_or_a_cancel_that_does_not_work(
     assert words in last["message"] + last["remedy"]
 
 
-def test_doctor_is_not_fooled_by_the_status_of_a_stopped_operator(
-    namespace, operator, cli, monkeypatch, capsys
-):
+def test_doctor_is_not_fooled_by_the_status_of_a_stopped_operator(namespace, operator, cli, monkeypatch):
     namespace.backend({"type": "pod"}).shows("Ready")
     operator.kill()
     monkeypatch.setenv("KUBECONFIG", str(cli.kubeconfig))
     monkeypatch.setattr(access, "_ANSWER_TIMEOUT", 0.2)
-    assert execute(lambda session: doctor(session, "site", {}, 1, Format.YAML), None, None) == 1
-    assert "Start `jobferry operator`" in capsys.readouterr().out
+    with Client() as client:
+        (step,) = client.doctor("site", timeout=1)
+    assert (step.result, "Start `jobferry operator`" in step.remedy) == ("failed", True)
 
 
 def test_completion_offers_commands_and_jobs(namespace, cli):
@@ -213,5 +210,5 @@ def test_completion_offers_commands_and_jobs(namespace, cli):
         program = Path(sys.executable).with_name("kubectl_complete-jobferry")
         return subprocess.run([program, *words], env=cli.env, capture_output=True, text=True).stdout.split()
 
-    assert offered("re") == ["rerun", "render", "release"]
+    assert offered("re") == ["results", "rerun", "render", "release"]
     assert offered("logs", "") == ["align", "sort"]

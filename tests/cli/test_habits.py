@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from jobferry import JobferryError
 from jobferry.api.status import Reason
-from jobferry.cli import diagnosis
-from jobferry.cli.console import CliError, one_line
-from jobferry.cli.cp import local_path
+from jobferry.client import diagnosis
+from jobferry.client.destination import local_path
+from jobferry.client.reporting import one_line
 from jobferry.errors import NotReadyReason
 from jobferry.jobscript import attempt_index
 from tests.harness.cli import Cli
@@ -36,6 +37,10 @@ def test_help_loads_no_heavy_library(arguments):
         ("wait a --timeout soon", 2, "soon"),
         ("cancel pod/a", 2, "pod/a"),
         ("run --env A true", 2, "NAME=VALUE"),
+        ("run --result a true", 2, "NAME=FILE"),
+        ("rerun a --index 9-3", 2, "9-3"),
+        ("wait", 2, "--selector"),
+        ("cp a:b c --all --index 1", 2, "only one"),
         ("cp file here", 2, "JOB:PATH"),
         ("operator --listen 80", 2, "HOST:PORT"),
         ("board -A -n a", 2, "not both"),
@@ -53,7 +58,7 @@ def test_a_listed_name_cannot_leave_the_destination(tmp_path):
     (tmp_path / "link").symlink_to(tmp_path.parent)
     assert local_path(tmp_path, "a/./b") == tmp_path / "a/b"
     for name in ("../x", "/x", "a/../../x", "link/x", "a\0"):
-        with pytest.raises(CliError):
+        with pytest.raises(JobferryError):
             local_path(tmp_path, name)
 
 

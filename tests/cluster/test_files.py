@@ -114,6 +114,23 @@ def test_each_task_moves_its_own_files(servers, namespace, place):
     assert (job.status["tasks"]["failedIndexes"], s3.get(f"{prefix}/a.0")) == ("1", b"11")
 
 
+@pytest.mark.parametrize("place", ["Login", "pod"], indirect=True)
+def test_a_task_gets_its_counterparts_files_alone_and_a_removed_row_gives_none(namespace, place):
+    def delivered(path):
+        return [{"path": path, "url": f"s3://data/{secrets.token_hex(4)}/", "secretName": "s3"}]
+
+    array, inputs = {"key": "S", "items": [{"S": "a b"}, {"S": "c"}]}, [{"path": "in", "fromJob": "first"}]
+    first = place.job(namespace, "first", script='touch "$S.txt"', array=array, outputs=delivered("*.txt"))
+    follows = {"dependsOn": [{"name": "first", "perTask": True}], "array": array, "inputs": inputs}
+    second = place.job(namespace, script='[ "$(ls in/)" = "$S.txt" ]', **follows)
+    assert second.outcome(240) == ("Completed", 0)
+    first.patch({"array": {"items": array["items"][1:]}})
+    script, listing = "find in/ -name '*.txt' | sed 's,.*/,,' >list", [{"path": "list", "result": "list"}]
+    assert place.job(namespace, script=script, inputs=inputs, outputs=listing).result()["results"] == {
+        "list": "c.txt"
+    }
+
+
 @pytest.mark.parametrize("place", ["pod"], indirect=True)
 def test_pods_neither_replace_each_others_files_nor_read_those_of_an_earlier_run(servers, namespace, place):
     def outputs():

@@ -1,5 +1,7 @@
 """A Slurm with accounting, whose controller forgets a finished job within seconds."""
 
+from datetime import datetime, timedelta
+
 import pytest
 
 from tests.harness.waiting import eventually
@@ -102,3 +104,20 @@ def test_a_cap_on_submissions_makes_jobs_wait_their_turn(namespace, site):
     site.login.sh(f"touch {gate}")
     assert {job.outcome() for job in jobs} == {("Completed", 0)}
     site.admin(*limit, "MaxSubmitJobs=-1")
+
+
+def test_usage_has_the_steps_on_all_nodes_and_a_queued_job_its_estimated_start(namespace, site):
+    site.backend(namespace)
+    gate, release = site.gate()
+    # The limit counts CPU time, so a busy machine changes nothing.
+    burn = "srun -n 2 sh -c '(ulimit -t 2; while :; do :; done); true'"
+    whole = {"resources": {"nodes": 2}, "nativeArgs": ["--exclusive"], "timeLimit": "1h"}
+    first = site.job(namespace, script=f"{burn}; {gate}", **whole)
+    assert first.until(lambda status: status.get("nodes"))["nodes"] == ["node1", "node2"]
+    second = site.job(namespace, command=["true"], **whole)
+    estimate = second.until(lambda status: status.get("estimatedStartTime"))["estimatedStartTime"]
+    wait = datetime.fromisoformat(estimate) - datetime.fromisoformat(first.status["startTime"])
+    assert timedelta(minutes=58) < wait < timedelta(minutes=62)
+    release()
+    assert first.result()["usage"]["cpuTime"] in ("4s", "5s")
+    assert "estimatedStartTime" not in second.result()

@@ -1,7 +1,5 @@
 """Jobs that wait, are refused or ask for what a backend cannot do."""
 
-import functools
-
 import pytest
 
 from tests.harness.waiting import eventually
@@ -21,6 +19,8 @@ ASKING_FOR = {
     "outputs": [{"path": "a", "result": "a"}],
     **dict.fromkeys(("stdin", "stdout", "stderr"), "file"),
     "timeLimitWarning": {"before": "1m"},
+    "inputs.upload": [{"path": ".", "upload": f"sha256:{'0' * 64}"}],
+    "array.key": {"items": [{"A": "1"}], "key": "A"},
 }
 
 
@@ -29,9 +29,8 @@ def test_what_a_backend_cannot_do_is_unsupported(run, capabilities):
     assert capabilities.unsupported
     for path in capabilities.unsupported:
         asked = path.removesuffix(".result")
-        spec = functools.reduce(
-            lambda inner, name: {name: inner}, reversed(asked.split(".")), ASKING_FOR[asked]
-        )
+        field, _, part = asked.partition(".")
+        spec = {field: {part: ASKING_FOR[asked]} if field == "resources" else ASKING_FOR[asked]}
         job = run(**TRUE, **spec)
         assert job.outcome() == ("Unsupported", 255)
         assert f"spec.{path}" in job.status["message"]

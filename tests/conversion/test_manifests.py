@@ -5,7 +5,7 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from jobferry.cli.console import CliError
+from jobferry import JobferryError
 from jobferry.cli.main import app
 
 SCRIPTS = Path(__file__).parent / "scripts"
@@ -24,7 +24,7 @@ def converted(*arguments, stdin=None):
 
 def refusal(*arguments, stdin=None):
     done = run(*arguments, stdin=stdin)
-    assert (type(done.exception), done.stdout) == (CliError, "")
+    assert (type(done.exception), done.stdout) == (JobferryError, "")
     return str(done.exception)
 
 

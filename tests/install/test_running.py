@@ -1,6 +1,7 @@
 """The shipped manifests on a cluster of their own, with the image built from the Dockerfile."""
 
 import json
+import os
 import shlex
 
 import pytest
@@ -68,6 +69,11 @@ def test_install_use_and_uninstall(bare, slurm, tmp_path):
     assert bare.kubectl("get", "--raw", f"{proxy}/healthz") == "ok\n"
     assert "Forbidden" in bare.control_plane.run("get", "--raw", f"{proxy}/metrics").stderr
     assert {editor("logs", "batch").stdout for _ in range(2)} == {"on Slurm\n"}
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project/large").write_bytes(content := os.urandom(9_000_000))
+    editor("run", "--backend=site", "--name=sent", "--upload", tmp_path / "project", "split", "-b3m", "large")
+    editor("cp", "sent:x*", tmp_path / "parts")
+    assert b"".join(path.read_bytes() for path in sorted(tmp_path.glob("parts/*"))) == content
     assert 'cannot create resource "jobaccesses"' in viewer.refusal("logs", "batch")
     viewer("wait", "batch", code=3)
     pod.delete()
@@ -84,7 +90,7 @@ def test_install_use_and_uninstall(bare, slurm, tmp_path):
         assert said.count("the CRD is kept") == 4
         eventually(lambda: not bare.kubectl(HOME, "get", "pods", "-o", "name"))
     assert (held.status, "deletionTimestamp" in held.get()["metadata"]) == (status, False)
-    assert "batchjobs: 2 released" in Cli(bare.control_plane.kubeconfig)("release", "-A").stdout
+    assert "batchjobs: 3 released" in Cli(bare.control_plane.kubeconfig)("release", "-A").stdout
     policy = str(ROOT / "manifests/keep-crds.yaml")
     bare.kubectl("patch", "-f", policy, "--type=merge", "-p", '{"metadata":{"finalizers":null}}')
     removal = ("delete", "--ignore-not-found", "-k", str(ROOT / "crds"), "--timeout=60s")

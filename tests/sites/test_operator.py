@@ -5,8 +5,7 @@ import json
 import pytest
 
 from jobferry.api.backend import BatchBackend
-from jobferry.cli import doctor
-from jobferry.cli.console import Format
+from jobferry.client import doctor
 from jobferry.lifecycle.conditions import condition
 from jobferry.sandbox.directories import unused_directory, write_file
 from tests.harness.cli import Cli
@@ -109,6 +108,6 @@ def test_a_remedy_is_about_the_host_that_failed(reason, words):
         {"metadata": {"name": "site"}, "spec": {"type": "shell", "ssh": ssh}}
     )
     ready = condition("Ready", False, reason, "ssh.jumpHosts[0]: no", earlier=[], generation=1, now=NOW)
-    findings = doctor._Findings(Format.JSON)
+    findings = doctor._Findings(print)
     assert not doctor._check_site(backend, ready, findings)
-    assert words in findings.steps[-1]["remedy"]
+    assert words in findings.steps[-1].remedy

@@ -58,7 +58,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: "{{ .Release.Name }}-proxy", namespace: {{ .Release.Namespace | quote }}}
 rules:
-- {apiGroups: [""], resources: [services/proxy], resourceNames: ["{{ .Release.Name }}:http"], verbs: [get]}
+- {apiGroups: [""], resources: [services/proxy], resourceNames: ["{{ .Release.Name }}:http"], verbs: [get, create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

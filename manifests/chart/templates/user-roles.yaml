@@ -11,7 +11,7 @@ rules:
 - {apiGroups: [jobferry.dev], resources: [jobaccesses], verbs: [get, create, delete]}
 - {apiGroups: [""], resources: [pods, pods/log], verbs: [get, list]}
 # This counts only where the role is bound in the operator's namespace, or in all.
-- {apiGroups: [""], resources: [services/proxy], resourceNames: ["{{ .Release.Name }}:http"], verbs: [get]}
+- {apiGroups: [""], resources: [services/proxy], resourceNames: ["{{ .Release.Name }}:http"], verbs: [get, create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

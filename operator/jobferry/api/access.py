@@ -32,7 +32,7 @@ class AccessSpec(Model):
     job: Name | None = None
     """The BatchJob of this namespace whose logs and files are to be read."""
     manifest: Annotated[str, Field(max_length=2**20)] | None = None
-    """A BatchJob as JSON, to be rendered and not submitted."""
+    """A BatchJob as JSON, to be rendered and not submitted, or for whose backend a folder is uploaded."""
     backend: Name | None = None
     """The backend on which this namespace's folders are to be listed, read or removed."""
     ticket_hash: Annotated[str, Field(pattern=explained("^[0-9a-f]{64}$", "a SHA-256 in hexadecimal"))]

@@ -54,6 +54,8 @@ class Attempt(Model):
     """The time limit that was asked for, in seconds."""
     memory: str | None = None
     """The memory that was asked for."""
+    cpus: int | None = None
+    """The CPUs that were asked for, on all nodes together."""
     given_name: str | None = None
     """The name that an option gave to the job, by which accounting is searched for it."""
 
@@ -85,6 +87,8 @@ class PastAttempt(Model):
     """Counts from 1 in each run."""
     index: int | None = None
     """The task of an array that it belongs to."""
+    key: str | None = None
+    """That task's key."""
     native_id: str | None = None
     """The scheduler's id for it, or the pod's name."""
     reason: str

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field, WithJsonSchema
 
 from jobferry.api.references import FileSource, Name
-from jobferry.api.schema import Duration, ListedSize, Model, VariableName, rule
+from jobferry.api.schema import Duration, Line, ListedSize, Model, VariableName, explained, rule
 
 MAX_TASKS = 100_000
 MAX_COLUMNS = 256
@@ -37,7 +37,8 @@ class Array(Model):
         rule(
             "[has(self.count), has(self.items), has(self.itemsFrom)].exists_one(x, x)",
             "give one of count, items and itemsFrom, such as count: 10",
-        )
+        ),
+        rule("!has(self.key) || !has(self.count)", "key names a column, so it needs items or itemsFrom"),
     ]
 
     count: int | None = Field(default=None, ge=1, le=MAX_TASKS)
@@ -46,10 +47,29 @@ class Array(Model):
     """A task for each row, such as {SAMPLE: a1}. Each name becomes a variable."""
     items_from: SheetSource | None = None
     """A task for each row of a CSV or TSV. Each column becomes a variable."""
+    key: VariableName | None = None
+    """The column that identifies a row. An edit of the rows then runs only those that are new or changed."""
     parallelism: int | None = Field(default=None, ge=1, le=MAX_TASKS)
     """The most tasks that are queued or running at once. By default, the backend's maxJobs."""
     max_failed: int | None = Field(default=None, ge=0, le=MAX_TASKS)
     """Once more tasks than this have failed for good, no further task starts. By default, all start."""
+
+
+class RerunTasks(Model):
+    """Tasks of an array that are to run again, even if they have succeeded."""
+
+    indexes: Annotated[
+        str,
+        Field(
+            max_length=4096,
+            pattern=explained(
+                "^[0-9]{1,5}(-[0-9]{1,5})?(,[0-9]{1,5}(-[0-9]{1,5})?)*$", 'indexes such as "3,7-9"'
+            ),
+        ),
+    ]
+    """Their indexes, such as "3,7-9"."""
+    id: Line = ""
+    """Change it to run the same tasks once more."""
 
 
 class RetryRule(Model):
@@ -74,10 +94,19 @@ class RetryRule(Model):
 class Dependency(Model):
     """A job that must end before this one starts."""
 
+    rules: ClassVar = [
+        rule(
+            "!has(self.perTask) || !self.perTask || !has(self.condition) || self.condition == 'Succeeded'",
+            "perTask goes only with condition: Succeeded",
+        )
+    ]
+
     name: Name
     """A BatchJob of the same namespace."""
     condition: Literal["Succeeded", "Failed", "Finished"] = "Succeeded"
     """How it must end. By default, Succeeded."""
+    per_task: bool = False
+    """Each task of this array waits only for its counterpart in that one: by key, or else by index."""
 
 
 class TimeLimitWarning(Model):

@@ -7,6 +7,8 @@ from pydantic import Field
 from jobferry.api.references import KeyReference, Name
 from jobferry.api.schema import Model, explained, rule
 
+DIGEST = "sha256:[0-9a-f]{64}"
+"""Matches the digest of an upload."""
 _PART = r"([^./\x00\r\n][^/\x00\r\n]*|\.[^./\x00\r\n][^/\x00\r\n]*|\.\.[^/\x00\r\n]+|\.)"
 Path = Annotated[
     str,
@@ -32,14 +34,16 @@ class Input(Model):
 
     rules: ClassVar = [
         rule(
-            "[has(self.url), has(self.configMapKeyRef), has(self.secretKeyRef), has(self.fromJob)]"
-            ".exists_one(x, x)",
-            "give one of url, configMapKeyRef, secretKeyRef and fromJob, such as url: s3://bucket/key",
+            "[has(self.url), has(self.configMapKeyRef), has(self.secretKeyRef), has(self.fromJob),"
+            " has(self.upload)].exists_one(x, x)",
+            "give one of url, configMapKeyRef, secretKeyRef, fromJob and upload, such as url: s3://bucket/key",
         ),
         rule("!has(self.secretName) || has(self.url)", "secretName is only for a url"),
         rule(
             "!has(self.fromJob) || !(has(self.sha256) || has(self.mode))", "fromJob takes no sha256 or mode"
         ),
+        rule("!has(self.upload) || !(has(self.sha256) || has(self.mode))", "upload takes no sha256 or mode"),
+        rule("!has(self.shared) || has(self.upload)", "shared is only for an upload"),
     ]
 
     path: Path
@@ -54,6 +58,12 @@ class Input(Model):
     """A key of a Secret."""
     from_job: Name | None = None
     """A BatchJob that must succeed first. `path` becomes a folder with what that job made."""
+    upload: (
+        Annotated[str, Field(pattern=explained(f"^{DIGEST}$", "what `jobferry upload` has printed"))] | None
+    ) = None
+    """The digest of a folder that `jobferry upload` has sent to the site. `path` gets a copy of it."""
+    shared: bool = False
+    """All tasks of a run share one copy of the upload, and `path` is a link to that."""
     sha256: Annotated[str, Field(pattern=explained("^[0-9a-fA-F]{64}$", "64 hex digits"))] | None = None
     """The digest that the file must have. A file that has it already is not fetched again."""
     mode: Annotated[str, Field(pattern=explained("^0?[0-7]{3}$", 'a mode such as "0755"'))] | None = None
@@ -77,6 +87,9 @@ class Output(Model):
     result: (
         Annotated[str, Field(pattern=explained("^[A-Za-z0-9_.-]{1,63}$", "a name such as count"))] | None
     ) = None
-    """Show the file's text under this name in status.results. All results together hold 2,048 bytes."""
+    """Show the file's text under this name in status.results. All results together hold 2,048 bytes.
+
+    Those of an array's tasks stay on the site, for `jobferry results`.
+    """
     optional: bool = False
     """It is no failure if nothing matches."""

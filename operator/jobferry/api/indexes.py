@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Annotated
 
-from pydantic import BeforeValidator, PlainSerializer, WithJsonSchema
+from pydantic import BeforeValidator, Field, PlainSerializer, WithJsonSchema
 
 _MOST_BITS = 2**20
 _PACKED = "z:"
@@ -97,3 +97,5 @@ def _inflated(packed: bytes) -> bytes:
 
 
 Indexes = Annotated[int, BeforeValidator(unpack), PlainSerializer(pack), WithJsonSchema({"type": "string"})]
+SparseIndexes = Annotated[Indexes, Field(exclude_if=lambda bits: not bits)]
+"""A set that is left out of a status while it is empty."""

@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from jobferry.api.campaign import Array, Dependency, RetryRule, TimeLimitWarning
+from jobferry.api.campaign import Array, Dependency, RerunTasks, RetryRule, TimeLimitWarning
 from jobferry.api.files import Input, Output
 from jobferry.api.meta import Metadata
 from jobferry.api.pod import PodOptions
@@ -124,6 +124,8 @@ class JobSpec(Settings):
     """Change it to run the same spec again."""
     retry_id: Line = ""
     """Change it to try a failed job again, in the same run. Of an array, only what has not succeeded."""
+    rerun_tasks: RerunTasks | None = None
+    """Set or change it to run some tasks of an array again, in the same run."""
     time_limit_warning: TimeLimitWarning | None = None
     """A signal shortly before the time limit. A command that ends after it is DeadlineExceeded."""
     queue_timeout: Duration | None = None
@@ -147,6 +149,11 @@ class JobSpec(Settings):
     pod: PodOptions | None = None
     """Settings for a job that runs as a pod."""
 
+    @property
+    def per_task(self) -> list[str]:
+        """The jobs whose tasks this one's tasks follow one by one."""
+        return list(dict.fromkeys(need.name for need in self.depends_on if need.per_task))
+
 
 class BatchJob(Model):
     """One batch job, run on a batch system or as a pod."""
@@ -159,6 +166,12 @@ class BatchJob(Model):
 
     Fields marked Internal are the operator's own, and may change between releases. The others are public.
     """
+
+    @property
+    def key_column(self) -> str | None:
+        """The column that identifies a row. A run that has begun keeps its own."""
+        array = self.status.array or self.spec.array
+        return array.key if array else None
 
     @property
     def folder_id(self) -> str:

@@ -61,15 +61,34 @@ class Reason(StrEnum):
     DEPENDENCY_FAILED = "DependencyFailed"
 
 
+class Requested(Model):
+    """The most that any attempt of a run asked for."""
+
+    cpus: int | None = None
+    """CPUs, on all nodes together."""
+    memory: str | None = None
+    """Memory per node."""
+    time_limit: str | None = None
+    """The time limit."""
+
+
 class Usage(Model):
-    """The time and memory that a finished job used."""
+    """The time and memory that a run has used, over all of its attempts and tasks that have ended."""
 
     wall_time: str | None = None
-    """From the command's start to its end."""
+    """The sum of the times from a command's start to its end."""
     cpu_time: str | None = None
-    """User and system time, where the backend measures it."""
+    """The sum of user and system time, where the backend measures it."""
     max_memory: str | None = None
-    """The peak of memory, where the backend measures it."""
+    """The highest peak of memory on a node, where the backend measures it."""
+    attempts: int | None = None
+    """How many attempts it covers, if more than one."""
+    longest_time: str | None = None
+    """The wall time of the longest of them, if there are several."""
+    requested: Requested | None = None
+    """The most that they asked for."""
+    cpu_milliseconds: int | None = None
+    """Internal. `cpuTime` before it is rounded, so that short tasks add up."""
 
 
 class JobStatus(Model):
@@ -97,6 +116,10 @@ class JobStatus(Model):
     """The scheduler's id for the job, or the pod's name."""
     native_state: str | None = None
     """The state as the scheduler names it."""
+    nodes: list[str] | None = None
+    """The nodes that the latest attempt runs or ran on, where the scheduler names them."""
+    estimated_start_time: datetime | None = None
+    """When the scheduler expects a queued job to start. A small change of that is not shown."""
     work_dir: str | None = None
     """The folder that the command runs in."""
     submit_time: datetime | None = None
@@ -106,7 +129,7 @@ class JobStatus(Model):
     finish_time: datetime | None = None
     """When the job ended."""
     usage: Usage | None = None
-    """What the finished job used."""
+    """What the run has used."""
     results: dict[str, str] | None = None
     """The text of the outputs that have a `result` name."""
     log_tail: str | None = None

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from jobferry.api import indexes as sets
 from jobferry.api.attempt import Attempt, Placement
-from jobferry.api.indexes import Indexes
+from jobferry.api.indexes import Indexes, SparseIndexes
 from jobferry.api.schema import Model
 from jobferry.api.token import Token
 
@@ -30,6 +30,8 @@ class Tasks(Model):
     """Succeeded and total, such as 998/1000."""
     failed_indexes: str = ""
     """Such as 7,12-15. A long list ends with how many more there are."""
+    failed_keys: list[str] | None = None
+    """The keys of the first 50 that failed, if the array has a key."""
     record: str | None = None
     """Where every failed attempt is listed: a file on the site, or a selector for ConfigMaps."""
 
@@ -69,6 +71,8 @@ class Batch(Model):
     """The time limit that was asked for, in seconds."""
     memory: str | None = None
     """The memory that was asked for."""
+    cpus: int | None = None
+    """The CPUs that were asked for, on all nodes together."""
     given_name: str | None = None
     """The name that an option gave to the job, by which accounting is searched for it."""
 
@@ -85,6 +89,7 @@ class Batch(Model):
             adopted=self.adopted,
             time_limit=self.time_limit,
             memory=self.memory,
+            cpus=self.cpus,
             given_name=self.given_name,
         )
         instances = iter((self.instances or "").split(","))
@@ -122,6 +127,15 @@ class Failure(Model):
     """The signal that ended it."""
 
 
+class Reset(Model):
+    """Tasks whose results stopped counting at one moment. The tasks that follow them must run again too."""
+
+    revision: int
+    """That moment, in seconds since 1970. It rises with each reset."""
+    indexes: Indexes
+    """The tasks."""
+
+
 class ArrayState(Model):
     """All that the operator needs to resume an array.
 
@@ -129,7 +143,15 @@ class ArrayState(Model):
     """
 
     total: int
-    """The number of tasks."""
+    """The number of indexes that the run has given out."""
+    id: Token | None = None
+    """Tells this array from that of any other run."""
+    key: str | None = None
+    """The column that identifies a row. A key keeps its index for the whole run."""
+    source: str | None = None
+    """With a key: digests of the fields that the rows were last read by, and of `retryId` at that time."""
+    rerun: str | None = None
+    """A digest of the `spec.rerunTasks` that was last carried out."""
     rows: str | None = None
     """A digest of the rows. A ConfigMap that the job owns keeps them for the whole run."""
     numbers: str | None = None
@@ -142,6 +164,16 @@ class ArrayState(Model):
     """The tasks that have not succeeded."""
     cursor: int = 0
     """The remaining tasks from this index on have had no turn yet."""
+    skipped: SparseIndexes = 0
+    """The tasks before the cursor whose turn is still to come."""
+    unmet: SparseIndexes = 0
+    """The tasks that get no turn, since their counterpart has failed or does not exist."""
+    dropped: SparseIndexes = 0
+    """The indexes whose rows have been removed."""
+    stale: SparseIndexes = 0
+    """The tasks that have been reset, until their live attempt has ended and their folder is set aside."""
+    resets: list[Reset] | None = None
+    """The latest resets, oldest first. The first stands for all before it."""
     batches: list[Batch] = Field(default_factory=list)
     """What may be in the scheduler."""
     cohorts: list[Cohort] = Field(default_factory=list)
@@ -174,10 +206,19 @@ class ArrayState(Model):
 
     @property
     def untried(self) -> int:
-        """The indexes that have had no turn yet."""
-        return self.remaining & ~sets.below(self.cursor) & ~self.live
+        """The indexes whose turn is still to come."""
+        return self.remaining & (~sets.below(self.cursor) | self.skipped) & ~self.live & ~self.unmet
 
     @property
     def failed(self) -> int:
-        """The indexes that have failed for good."""
-        return self.remaining & sets.below(self.cursor) & ~self.live & ~self.waiting
+        """The indexes that have failed for good, or whose counterpart has."""
+        return self.remaining & ~self.untried & ~self.live & ~self.waiting
+
+    @property
+    def succeeded(self) -> int:
+        return sets.below(self.total) & ~self.remaining & ~self.dropped
+
+    @property
+    def revision(self) -> int | None:
+        """When tasks were last reset."""
+        return self.resets[-1].revision if self.resets else None

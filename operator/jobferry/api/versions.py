@@ -22,7 +22,7 @@ class Snapshot(Model):
 
 
 class UpstreamRun(Model):
-    """The run of another job that a `fromJob` input has read."""
+    """The run of another job that a `fromJob` input has read, or that is followed task by task."""
 
     name: str
     """The other job."""
@@ -30,6 +30,10 @@ class UpstreamRun(Model):
     """Its `status.run`."""
     token: Token | None = None
     """Internal. Its last submission, which tells that run from one of a job that had the same name."""
+    revision: int | None = None
+    """Internal. The latest time that tasks of that run were set to run again, as far as this job knows."""
+    per_task: bool | None = None
+    """Internal. It is followed task by task. `token` is then the id of its array."""
 
 
 class Reruns(Model):

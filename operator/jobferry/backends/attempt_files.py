@@ -89,13 +89,16 @@ def _staging(
     lines = [
         transfers.SITE_START,
         transfers.LIBRARY,
+        *([transfers.UPLOADS] if any(one.upload for one in plan.job.spec.inputs) else []),
         f"jf_ledger={quote(ledger)}",
         *setting.finding_work_dir(),
         *(
             setting.by_position(lambda own: transfers.assignments(plan, own))
             or [transfers.assignments(plan, {})]
         ),
-        transfers.functions(plan, _LAYOUT, apptainer.pull_lines(plan, folder, driver.spec.apptainer)),
+        transfers.functions(
+            plan, _LAYOUT, apptainer.pull_lines(plan, folder, driver.spec.apptainer), folder.job
+        ),
         'jf_stage "jf_$1"\n',
     ]
     return {

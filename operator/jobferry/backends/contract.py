@@ -305,9 +305,8 @@ class Backend(ABC):
 
 def record_line(past: PastAttempt, message: str) -> str:
     """Format one failed attempt as a line of tab-separated values."""
-    return "\t".join(
-        map(str, [past.index, past.number, past.reason, past.exit_code, past.native_id or "-", message])
-    )
+    cells = [past.index, past.number, past.reason, past.exit_code, past.native_id or "-", message]
+    return "\t".join(map(str, [*cells, *([past.key] if past.key else [])]))
 
 
 def counted(stages: Iterable[Stage]) -> Capacity:

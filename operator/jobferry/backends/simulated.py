@@ -35,7 +35,7 @@ class Simulated(records.RecordedInCluster):
 
     noun = "Job"
     capabilities = Capabilities(
-        honours=fields.BY_JOB_SCRIPT
+        honours=fields.WITH_LOGIN
         | {"queue", "account", "nativeArgs", "pod"}
         | fields.resources("gpu", "gpuModel", "disk", "nodes", "tasksPerNode"),
         runs_nothing=True,

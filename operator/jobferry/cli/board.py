@@ -7,12 +7,29 @@ from jobferry.board.feed import Feed
 from jobferry.board.server import Server
 from jobferry.board.summaries import backend_card, job_row
 from jobferry.board.watching import Watch
-from jobferry.cli.console import CliError, say
-from jobferry.cli.session import Session
-from jobferry.kube.client import BACKENDS, CLUSTER_BACKENDS, JOBS, ApiError
+from jobferry.client.errors import JobferryError
+from jobferry.client.reporting import Reporter, say
+from jobferry.client.session import Session
+from jobferry.kube.client import BACKENDS, CLUSTER_BACKENDS, JOBS, ApiError, ConfigError
 
 
-async def board(session: Session, port: int, context: str | None, *, all_namespaces: bool) -> None:
+def board(namespace: str | None, context: str | None, port: int, *, all_namespaces: bool) -> None:
+    """Connect and serve. It runs in the main thread, which alone gets signals."""
+
+    async def connected() -> None:
+        session = await Session.connect(namespace, context, Reporter())
+        try:
+            await _serve(session, port, context, all_namespaces=all_namespaces)
+        finally:
+            await session.api.close()
+
+    try:
+        asyncio.run(connected())
+    except (ApiError, ConfigError) as error:
+        raise JobferryError(str(error)) from error
+
+
+async def _serve(session: Session, port: int, context: str | None, *, all_namespaces: bool) -> None:
     """Serve the board, and keep it current until SIGINT or SIGTERM."""
     api, feed, namespace = session.api, Feed(), "" if all_namespaces else session.namespace
     jobs = Watch(api, feed, JOBS, namespace, job_row)
@@ -41,9 +58,9 @@ async def _check(jobs: Watch, namespace: str) -> None:
     except ApiError as error:
         if error.status == 404:
             remedy = "jobferry crds | kubectl apply --server-side -f -"
-            raise CliError(f"The cluster lacks the CRD of batchjobs. Run: {remedy}") from error
+            raise JobferryError(f"The cluster lacks the CRD of batchjobs. Run: {remedy}") from error
         if error.status == 403:
             remedy = "Choose another namespace with -n" if namespace else "Leave out -A"
-            raise CliError(f"{error}. {remedy}, or ask for get, list and watch on batchjobs") from error
+            raise JobferryError(f"{error}. {remedy}, or ask for get, list and watch on batchjobs") from error
         if error.status != 410:
             raise

@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from jobferry.cli.console import CliError, Format, say
+from jobferry.cli.console import Format
+from jobferry.client.reporting import say
 
 
 def convert(
@@ -19,21 +20,10 @@ def convert(
     ] = None,
 ) -> None:
     """Print a BatchJob for an sbatch, bsub or qsub script, or for a Job or a Pod. It needs no cluster."""
-    from jobferry.conversion import manifest, printing
-    from jobferry.errors import Refusal
+    from jobferry.client.interface import Client
+    from jobferry.conversion import printing
 
-    piped = str(file) == "-"
-    source = "standard input" if piped else file
-    try:
-        text = (sys.stdin.buffer.read() if piped else file.read_bytes()).decode()
-        job, notes = manifest.convert(text, name="" if piped else file.name, backend=backend, kind=scheduler)
-    except OSError as error:
-        raise CliError(f"Cannot read {source}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise CliError(f"{source}: line {line} is not UTF-8; save the script as UTF-8") from error
-    except Refusal as refusal:
-        raise CliError(f"{source}: {refusal}") from refusal
+    job, notes = Client.convert(sys.stdin.buffer.read() if str(file) == "-" else file, backend, scheduler)
     sys.stdout.buffer.write((printing.as_json if output is Format.JSON else printing.as_yaml)(job).encode())
     for note in notes:
         say(f"note: {note}")

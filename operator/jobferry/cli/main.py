@@ -6,11 +6,12 @@ import sys
 
 import typer
 
-from jobferry.cli import commands
-from jobferry.cli.console import CliError, say
+from jobferry.cli import reading, sites, starting, steering
 from jobferry.cli.convert import convert
 from jobferry.cli.operator import operator
 from jobferry.cli.sandbox import sandbox
+from jobferry.client.errors import JobferryError
+from jobferry.client.reporting import say
 
 app = typer.Typer(
     help="Run Kubernetes BatchJobs on batch systems and as pods.",
@@ -27,19 +28,14 @@ app = typer.Typer(
 
 
 # What follows the command's first word is the command's own.
-app.command(context_settings={"allow_interspersed_args": False})(commands.run)
-app.command()(commands.logs)
-app.command()(commands.cp)
-app.command()(commands.folders)
-app.command()(commands.wait)
-app.command()(commands.cancel)
-app.command()(commands.rerun)
-app.command()(convert)
-app.command()(commands.render)
-app.command()(commands.doctor)
-app.command()(operator)
-app.command()(commands.release)
-app.command()(commands.board)
+app.command(context_settings={"allow_interspersed_args": False})(starting.run)
+for command in (
+    *(starting.submit, starting.upload),
+    *(reading.logs, reading.cp, reading.results, reading.describe),
+    *(steering.wait, steering.cancel, steering.rerun),
+    *(convert, sites.folders, sites.render, sites.doctor, operator, sites.release, sites.board),
+):
+    app.command()(command)
 
 
 @app.command()
@@ -69,16 +65,16 @@ def main() -> None:
     try:
         sys.exit(app(_command_first(sys.argv[1:]) or ["--help"], prog_name="jobferry", standalone_mode=False))
     except typer.TyperException as error:
-        problem = CliError(error.format_message(), error.exit_code)
-    except CliError as error:
+        problem = JobferryError(error.format_message(), error.exit_code)
+    except JobferryError as error:
         problem = error
     except OSError as error:
-        problem = CliError(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        problem = JobferryError(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except Exception as error:
         # The operator's faults belong in its log in full.
         if os.environ.get("JOBFERRY_DEBUG") or sys.argv[1:2] == ["operator"]:
             raise
-        problem = CliError(f"Unexpected {type(error).__name__}: {error} (JOBFERRY_DEBUG=1 shows where)")
+        problem = JobferryError(f"Unexpected {type(error).__name__}: {error} (JOBFERRY_DEBUG=1 shows where)")
     say(str(problem))
     sys.exit(problem.code)
 

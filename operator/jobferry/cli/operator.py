@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 import typer
 from typer import Option
 
-from jobferry.cli.console import CliError
 from jobferry.cli.options import label
+from jobferry.client.errors import JobferryError
 
 
 def operator(
@@ -47,7 +47,7 @@ def operator(
         sorted({label("--namespace", one) for item in namespace or [] for one in item.split(",")})
     )
     if service is not None and not (label("--service", service) and listen):
-        raise CliError("--service needs --listen, such as --listen 0.0.0.0:8080", 2)
+        raise JobferryError("--service needs --listen, such as --listen 0.0.0.0:8080", 2)
 
     import uvloop
 
@@ -61,7 +61,7 @@ def operator(
     try:
         allowed = AllowedHosts.parse(",".join(allowed_hosts)) if allowed_hosts else None
     except ValueError as error:
-        raise CliError(f"--allowed-hosts: {error}", 2) from error
+        raise JobferryError(f"--allowed-hosts: {error}", 2) from error
     logs.configure(as_json=log_format == "json")
     options = Options(
         allow_local=allow_local,
@@ -75,7 +75,7 @@ def operator(
         uvloop.run(run(options))
     except (ConfigError, ApiError, LeaseLost) as error:
         if log_format == "text":
-            raise CliError(str(error)) from error
+            raise JobferryError(str(error)) from error
         logging.getLogger("jobferry").error("%s", error)
         raise typer.Exit(1) from error
 
@@ -84,5 +84,5 @@ def _address(text: str) -> tuple[str, int]:
     """Parse the value of --listen into a host and a port."""
     host, _, port = text.rpartition(":")
     if not (host and port.isdecimal() and int(port) < 2**16):
-        raise CliError(f"--listen {text} is not HOST:PORT, such as 127.0.0.1:8080", 2)
+        raise JobferryError(f"--listen {text} is not HOST:PORT, such as 127.0.0.1:8080", 2)
     return host.strip("[]"), int(port)

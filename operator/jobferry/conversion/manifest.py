@@ -19,9 +19,11 @@ from jobferry.plan.script import unix_lines
 _OBJECT_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
 
 
-def convert(text: str, *, name: str, backend: str, kind: str | None) -> tuple[dict[str, Any], list[str]]:
+def convert(
+    text: str, *, name: str, backend: str | None, kind: str | None
+) -> tuple[dict[str, Any], list[str]]:
     """Return the BatchJob for a script, a Job or a Pod, and notes for its user. `name` is the file's."""
-    if not _OBJECT_NAME.fullmatch(backend):
+    if backend is not None and not _OBJECT_NAME.fullmatch(backend):
         raise Refusal(f"--backend {backend!r} is not an object's name, such as my-cluster")
     if workloads.is_manifest(plain := unix_lines(text)):
         metadata, spec, notes = workloads.convert(plain, as_pod=kind == "pod")
@@ -33,7 +35,7 @@ def convert(text: str, *, name: str, backend: str, kind: str | None) -> tuple[di
         script = source.read(text, kind)
         (spec, notes), kind = scripts.spec_of(script, name), script.kind
         metadata = {"name": scripts.object_name(native.job_name(script.options) or PurePath(name).stem)}
-    spec = {"backend": backend, **spec}
+    spec = {"backend": backend, **spec} if backend else spec
     manifest = {"apiVersion": names.API_VERSION, "kind": "BatchJob", "metadata": metadata, "spec": spec}
     _check(manifest, kind)
     return manifest, notes

@@ -13,6 +13,8 @@ from jobferry.plan import native
 from jobferry.plan.directives import DIALECTS
 from jobferry.plan.native import Option
 
+NEEDS_FOLDER = "if the script needs the folder that it was submitted from, put that in spec.workingDir"
+
 _SUBMITS = re.compile(r"\b(sbatch|qsub|bsub)\b")
 _OWN_PATH = re.compile(r"\$\{?(0|BASH_SOURCE|JOB_SCRIPT)\b|\b(__file__|argv\[0\])")
 
@@ -45,7 +47,7 @@ def spec_of(source: ScriptSource, file_name: str) -> tuple[dict[str, Any], list[
             spec["nativeArgs"] = [*spec.get("nativeArgs", ()), hazard.remedy]
             notes.append(f"it requeues itself, so it gets {hazard.remedy}, and may start more than once")
     if not any(one.option_spec == native.FOLDER for one in options):
-        notes.append("if the script needs the folder that it was submitted from, put that in spec.workingDir")
+        notes.append(NEEDS_FOLDER)
     return spec | {"script": text}, notes
 
 

@@ -271,6 +271,12 @@ class TrackedAttempt:
         if known and over and seen.native_id in (None, known.native_id):
             claim = known.claim if seen.claim is Claim.FREE else seen.claim
             return replace(
-                known, claim=claim, record=seen.record or known.record, purged=seen.purged, entry=seen.entry
+                known,
+                claim=claim,
+                record=seen.record or known.record,
+                purged=seen.purged,
+                entry=seen.entry,
+                step_cpu_seconds=seen.step_cpu_seconds or known.step_cpu_seconds,
+                max_memory=seen.max_memory or known.max_memory,
             )
         return seen

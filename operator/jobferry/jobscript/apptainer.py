@@ -45,6 +45,11 @@ def words(plan: Plan, folder: AttemptFolder, settings: ApptainerSettings) -> lis
         *('"$PWD"', '"$JOBFERRY_SCRATCH"', '"$JOBFERRY_NODE_CACHE"'),
         *([quote(f"{folder.path}/{USER_SCRIPT}")] if plan.script else []),
         *(shell_path(one.folder) for one in plan.resolved.sources if one.folder),
+        *(
+            quote(folder.job.shared_copy(plan.job.status.run or 1, one.upload))
+            for one in spec.inputs
+            if one.upload and one.shared
+        ),
     ]
     # Unlike --bind, --mount takes a comma or a colon in a path.
     mounts = (f"""--mount 'type=bind,"source='{path}'","destination='{path}'"'""" for path in shown)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from importlib.resources import files
 from shlex import join, quote
 
-from jobferry.jobscript.layout import AttemptFolder
+from jobferry.jobscript.layout import AttemptFolder, task_folder
 from jobferry.plan.model import SHELL_VARIABLE, Alarm
 from jobferry.transport.shell_source import fill, load
 
@@ -140,7 +140,7 @@ class Setting:
         """Build the lines that set jf_work, and make a task's own folder."""
         lines = [f"jf_work={shell_path(self.work_dir)}"]
         if self.folder_per_task:
-            lines += self.by_position(lambda own: f"jf_work=$jf_work/{own['JOBFERRY_INDEX']}")
+            lines += self.by_position(lambda own: f"jf_work=$jf_work/{quote(task_folder(own))}")
             lines.append('mkdir -p "$jf_work"')
         return lines
 

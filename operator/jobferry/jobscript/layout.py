@@ -1,10 +1,12 @@
 """Where things are under a backend's workRoot. Later releases must be able to read all of it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from jobferry.api.formats import FORMAT
 from jobferry.api.job import BatchJob
+from jobferry.api.keys import folder_name
 from jobferry.api.token import Token
 
 # A file's name has at most 255 bytes, and a job's up to 253.
@@ -48,6 +50,11 @@ class JobFolder:
         return f"{self.root}/spent/{self.name}"
 
     @property
+    def uploads(self) -> str:
+        """The folder with the uploads of the job's namespace."""
+        return uploads_folder(self.root, self.namespace)
+
+    @property
     def journal(self) -> str:
         """The job's entry in the journal: ROOT/runs/NAMESPACE/NAME/UID. It can outlive the folder."""
         return f"{self.root}/runs/{journal_name(self.namespace, self.name.rpartition('-')[0])}/{self.owner}"
@@ -64,6 +71,10 @@ class JobFolder:
 
     def work_dir(self, run: int) -> str:
         return f"{self.path}/run-{run}"
+
+    def shared_copy(self, run: int, upload: str) -> str:
+        """The copy of an upload that a run's tasks share."""
+        return f"{self.path}/shared-{run}-{upload[-16:]}"
 
     def ledger(self, run: int) -> str:
         """The folder in which an array's tasks note the URLs that they deliver to."""
@@ -89,6 +100,15 @@ class AttemptFolder:
 def journal_name(namespace: str, name: str) -> str:
     """Return the path from ROOT/runs to the folder with the entries of all jobs of this name."""
     return f"{namespace}/{name[:_NAME_LENGTH]}"
+
+
+def task_folder(variables: Mapping[str, str]) -> str:
+    """Return the name of the working folder of the task that has these variables."""
+    return folder_name(variables.get("JOBFERRY_KEY") or variables["JOBFERRY_INDEX"])
+
+
+def uploads_folder(root: str, namespace: str) -> str:
+    return f"{root}/uploads/{namespace}"
 
 
 def hints_folder(root: str, backend_uid: str) -> str:

@@ -3,18 +3,25 @@
 import asyncio
 import base64
 import re
-from collections.abc import Mapping, Sequence
+import stat
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from shlex import join, quote
+from typing import Literal, TypeVar
 
-from jobferry.api.paths import steps_inside
 from jobferry.errors import BackendError, NotReadyReason
+from jobferry.jobscript import globs
 from jobferry.jobscript.job_files import shell_path
 from jobferry.jobscript.layout import FOLDER_NAME
 from jobferry.transport.shell import Reply, Shell
 from jobferry.transport.shell_source import fill, load
 
+T = TypeVar("T")
+
 MAX_READ = 4 * 2**20
+MAX_BATCH = 16 * 2**20
+"""The most bytes of one listing or one archive."""
+_RECORD = re.compile(rb"([0-9a-f]{1,8}) ([0-9]{1,19}) (-?[0-9]{1,19}) (\..*)", re.DOTALL)
 # The connection's other sessions stay free for the backend's worker.
 _SESSIONS = 2
 # Below the shell's own, which would close the worker's connection.
@@ -27,7 +34,7 @@ _SIZE = re.compile(rf"^([0-9]{{1,18}})\s+\./({FOLDER_NAME})$", re.MULTILINE)
 _FUNCTIONS = "\n".join(
     [
         load(__package__, "refresh.sh"),
-        fill(load(__package__, "login/reading.sh"), absent=_ABSENT, max_read=MAX_READ),
+        fill(load(__package__, "login/reading.sh"), absent=_ABSENT, max_read=MAX_READ, max_batch=MAX_BATCH),
     ]
 )
 
@@ -53,6 +60,19 @@ class FolderEntry:
     kind: str
     """d for a folder, f for a file, x for an executable one, l for a link, and o for anything else."""
     path: str
+    size: int
+    time: int
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What a path or a glob leads to."""
+
+    path: str
+    """Where the entries' paths start. It has no link in it."""
+    entries: list[FolderEntry]
+    matched: bool = False
+    """The entries are a glob's matches, and not one file or folder."""
 
 
 @dataclass(frozen=True)
@@ -103,31 +123,46 @@ class FileReader:
         )
         return {name: piece for name, reply in replies.items() if (piece := _piece(reply))}
 
-    async def resolve(self, base: str, folders: Sequence[str], steps: Sequence[str]) -> list[str] | None:
-        """Follow the links in `steps`, and return steps without any. Both start where `folders` lead.
+    async def listing(self, base: str, folders: Sequence[str], steps: Sequence[str]) -> Listing | None:
+        """List a file, a folder with all that is in it, or a glob's matches.
 
-        Raises `Unreadable` if they leave that folder.
+        `steps` start where `folders` lead. Links in them are followed as long as they stay in that folder,
+        but a glob follows none.
         """
-        step = f"{_enter(base, folders)}; jf_resolve {quote('/'.join(steps))}"
-        reply = (await self._run({"resolve": step}))["resolve"]
-        try:
-            return steps_inside(_decoded(reply.out).decode()) if _found(reply) else None
-        except ValueError as error:
-            raise Unreadable(f"The link leads to a name that cannot be used: {error}") from None
-
-    async def listing(self, base: str, steps: Sequence[str]) -> list[FolderEntry] | None:
-        """List a file, or a folder and all that is in it. Paths start from it, so its own is empty."""
-        *folders, name = steps or ["."]
-        reply = (await self._run({"list": f"{_enter(base, folders)}; jf_list {quote(name)}"}))["list"]
+        glob = globs.Glob.of(steps)
+        call = join(["jf_list", "/".join(steps), glob.shell if glob else ""])
+        reply, output = await self.pipe(f"{_enter(base, folders)}; {call}")
         if not _found(reply):
             return None
-        listed = _decoded(reply.out)
-        *records, last = listed.split(b"\0")
-        if len(listed) >= MAX_READ:
+        head, *records, last = output.split(b"//\n")
+        if len(output) >= MAX_BATCH:
             raise Unreadable("The folder holds too many files to list; copy its subfolders one by one")
-        if last != b"end":
+        if last != b"end" or not all(fields := [_RECORD.fullmatch(record) for record in records]):
             raise Unreadable(f"The folder cannot be listed in full: {reply.errors.strip()[-300:]}")
-        return [_entry(record, f"./{name}") for record in records]
+        if not (glob and head == b"matches"):
+            start = head.decode(errors="replace")
+            return Listing(start[2:], [_entry(one, start) for one in fields if one])
+        matches = (one for one in fields if one and glob.covers(one[4].decode(errors="replace")[2:]))
+        entries = [_entry(one, f"./{glob.fixed}") for one in matches]
+        return Listing(glob.fixed, entries, matched=True) if entries else None
+
+    async def archive(self, base: str, folders: Sequence[str], paths: Sequence[str]) -> bytes:
+        """Return tar archives of those of these files that are plain. They are cut off at `MAX_BATCH`."""
+        # GNU tar would read a backslash as the start of an escape.
+        lines = "".join(f"{path}\n" for path in paths if not re.search(r"[\n\\]", path))
+        reply, output = await self.pipe(f"{_enter(base, folders)}; jf_archive", lines.encode())
+        return output if _found(reply) else b""
+
+    async def ends(
+        self, base: str, paths: Sequence[str], end: Literal["head", "tail"], size: int
+    ) -> dict[str, str]:
+        """Read one end of each of jobferry's own files, by path. Those that are absent are left out."""
+        lines = "".join(f"{path}\n" for path in paths).encode()
+        reply, output = await self.pipe(f"{_enter(base, [])}; jf_ends {end} {size}", lines)
+        _, *parts = re.split(
+            r"(?:^|\n)==> (.+) <==\n", output.decode(errors="replace") if _found(reply) else ""
+        )
+        return dict(reversed(list(zip(parts[::2], parts[1::2], strict=True))))
 
     async def folders(self, base: str) -> list[FolderFacts]:
         """Describe the jobs' folders in `base`, oldest first."""
@@ -145,10 +180,17 @@ class FileReader:
             for time, name in _TIME.findall(text)
         ]
 
+    async def pipe(self, script: str, data: bytes = b"") -> tuple[Reply, bytes]:
+        """Run a script that takes and gives bytes, in one of the few sessions that users' requests share."""
+        return await self._in_turn(lambda: self._shell.pipe(f"{_FUNCTIONS}\n{script}", data))
+
     async def _run(self, steps: Mapping[str, str]) -> dict[str, Reply]:
+        return await self._in_turn(lambda: self._shell.run(steps, prelude=_FUNCTIONS))
+
+    async def _in_turn(self, session: Callable[[], Awaitable[T]]) -> T:
         try:
             async with asyncio.timeout(_TIMEOUT), self._sessions:
-                return await self._shell.run(steps, prelude=_FUNCTIONS)
+                return await session()
         except TimeoutError:
             raise BackendError(
                 NotReadyReason.UNREACHABLE, f"The site did not answer within {_TIMEOUT} s"
@@ -182,8 +224,9 @@ def _piece(reply: Reply) -> Piece | None:
     return Piece(int(numbers[1]), int(numbers[2]), _decoded(data))
 
 
-def _entry(record: bytes, start: str) -> FolderEntry:
-    path = record[1:].decode(errors="replace")
+def _entry(record: re.Match[bytes], start: str) -> FolderEntry:
+    mode, path = int(record[1], 16), record[4].decode(errors="replace")
+    kinds = {stat.S_IFDIR: "d", stat.S_IFLNK: "l", stat.S_IFREG: "x" if mode & stat.S_IXUSR else "f"}
     # A name that is not UTF-8 could not be asked for again.
-    kind = record[:1].decode(errors="replace") if path.encode() == record[1:] else "o"
-    return FolderEntry(kind, path.removeprefix(start).removeprefix("/"))
+    kind = kinds.get(stat.S_IFMT(mode & 0xFFFF), "o") if path.encode() == record[4] else "o"
+    return FolderEntry(kind, path.removeprefix(start).removeprefix("/"), int(record[2]), int(record[3]))

@@ -64,9 +64,10 @@ jf_copy_secret() {
     jf_copy "$@"
 }
 
-# jf_fetch PATH MODE SHA256 URL KEYS [RUN]: RUN is the tag of the other job's run that the files must be from.
+# jf_fetch PATH MODE SHA256 URL KEYS [RUN TASKS]: RUN is the tag of the other job's run that the files must
+# be from. TASKS has the indexes of its tasks whose files do not count, or = and the only one whose files do.
 jf_fetch() {
-    jf_keys=$5 jf_kind=$(jf_store "$4") jf_run=$6 jf_fetched=''
+    jf_keys=$5 jf_kind=$(jf_store "$4") jf_run=$6 jf_tasks=$7 jf_fetched=''
     case $jf_kind.$4 in
     s3.*/ | swift.*/) ;;
     *)
@@ -97,7 +98,10 @@ jf_judge() {
     [ "$jf_run" ] && [ "$jf_kind" != http ] || return 0
     "jf_${jf_kind}_head" "$1" || jf_problem "cannot fetch $1: $jf_why" || return
     jf_read_tag
-    jf_owner=${jf_owner%.*}
+    jf_task=${jf_owner##*.} jf_owner=${jf_owner%.*}
+    if [ "$jf_owner" = "$jf_run" ]; then
+        case " $jf_tasks " in " =$jf_task ") ;; " ="* | *" $jf_task "*) jf_leftover=1 ;; esac
+    fi
     [ "${jf_owner%:*}" = "${jf_run%:*}" ] && [ "$jf_owner" != "$jf_run" ] || return 0
     jf_leftover=1
     [ "${jf_owner%-*}" = "${jf_run%-*}" ] && [ "${jf_owner##*-}" -gt "${jf_run##*-}" ] 2>/dev/null || return 0
@@ -116,16 +120,30 @@ jf_link() {
     [ "$(readlink "$jf_target")" = "$2" ] || jf_problem "cannot link $1 to $2, since something else is there"
 }
 
-# jf_pull PROGRAM SOURCE FILE: one task pulls, and keeps its lock fresh while the others wait.
-jf_pull() {
-    until [ -f "$3" ] || mkdir "$3.lock" 2>/dev/null; do
-        [ -w "${3%/*}" ] || jf_problem "cannot write $3" || return
-        [ -z "$(find "$3.lock" -prune -mmin +2 2>/dev/null)" ] || rmdir "$3.lock" 2>/dev/null
+# jf_once FILE COMMAND...: unless the file exists, one task runs the command that makes it. That task keeps
+# its lock fresh while the others wait.
+jf_once() {
+    jf_made=$1
+    shift
+    until [ -f "$jf_made" ] && return; mkdir "$jf_made.lock" 2>/dev/null; do
+        [ -e "$jf_made.lock" ] || { true >"$jf_made.$$" && rm -f "$jf_made.$$"; } 2>/dev/null ||
+            jf_problem "cannot write $jf_made" || return
+        [ -z "$(find "$jf_made.lock" -prune -mmin +2 2>/dev/null)" ] || rmdir "$jf_made.lock" 2>/dev/null
         sleep 1
     done
-    [ ! -f "$3" ] || return 0
-    (while sleep 20 && kill -0 $$; do touch -c "$3.lock"; done) >/dev/null 2>&1 7>&- &
+    (while sleep 20 && kill -0 $$; do touch -c "$jf_made.lock"; done) >/dev/null 2>&1 7>&- &
     jf_heart=$!
+    jf_refresh "${jf_made%/*}"
+    [ -f "$jf_made" ] || "$@"
+    jf_status=$?
+    kill $jf_heart
+    rmdir "$jf_made.lock"
+    return $jf_status
+}
+
+# jf_pull PROGRAM SOURCE FILE
+jf_pull() { jf_once "$3" jf_pull_alone "$@"; }
+jf_pull_alone() {
     # Where it has just failed, the rest of an array does not ask the registry again.
     if [ -z "$(find "$3.failed" -mmin -1 2>/dev/null)" ]; then
         for jf_pause in ${jf_pauses%% *} ''; do
@@ -137,8 +155,6 @@ jf_pull() {
         [ -f "$3" ] || tail -n 1 "$jf_tmp/errors" >"$3.failed"
         rm -rf "$3.cache" "$3.new"
     fi
-    kill $jf_heart
-    rmdir "$3.lock"
     [ -f "$3" ] || jf_problem "cannot pull the image $2: $(cat "$3.failed")"
 }
 

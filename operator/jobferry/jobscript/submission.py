@@ -13,6 +13,12 @@ from jobferry.lifecycle.evidence import Ambiguous, Retryable, SubmitError
 from jobferry.transport.shell import Reply
 
 STAGING_ON_LOGIN = Retryable(Reason.STARTING, "The login node is fetching the job's inputs")
+_NO_UPLOAD = Retryable(
+    Reason.MISSING_REFERENCE,
+    "The site lacks an upload that spec.inputs names. Send it to this backend, in this namespace, with"
+    " `jobferry upload`",
+    own=True,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +35,8 @@ class Submission:
     """A folder to make."""
     staged: Sequence[str] = ()
     """The positions whose inputs the login node must fetch first. That of a plain job is empty."""
+    uploads: Sequence[str] = ()
+    """The digests of the uploads that the site must have."""
     entry: Entry | None = None
     """What it compares with the site's journal, and leaves there."""
 
@@ -54,9 +62,11 @@ class Submission:
             "is_task": "1" if folder.token.is_task else "",
             "last_line": str(self.files[JOB_SCRIPT]).removesuffix("\n").rpartition("\n")[2],
         }
+        trees = [f"{folder.job.uploads}/trees/{digest.partition(':')[2]}" for digest in self.uploads]
         functions = {
             "write": " && ".join(f'{printing(self.files[name])} >"$1"/{name}' for name in names),
             "is_ready": join(["jf_on_login", "inputs", folder.path, *self.staged]) if self.staged else ":",
+            "has_uploads": " && ".join([*(join(["test", "-d", tree]) for tree in trees), ":"]),
             "send": self.command,
             "entry": printing(self.entry.text) if self.entry and first_of_job else "false",
         }
@@ -89,6 +99,8 @@ def outcome(step: Reply) -> Reply | SubmitError | None:
         return None
     if not step.out:
         return Retryable(Reason.BACKEND_NOT_READY, f"Cannot write the job's files: {step.words}", own=True)
+    if step.out == "missing\n":
+        return _NO_UPLOAD
     if step.out == "staging\n":
         return STAGING_ON_LOGIN
     whole = re.fullmatch(r"receipt\n(.*)\nexit (\d{1,3})\n", step.out, re.DOTALL)

@@ -2,12 +2,13 @@
 
 import asyncio
 import contextlib
+import io
 import json
 import logging
 import os
 import ssl
 import weakref
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 from urllib.request import getproxies
@@ -246,13 +247,20 @@ class Api:
         return await self._request("POST", path, body, query=query)
 
     async def stream(
-        self, path: str, query: Mapping[str, str], headers: Mapping[str, str] | None = None
+        self,
+        path: str,
+        query: Mapping[str, str],
+        headers: Mapping[str, str] | None = None,
+        body: bytes | None = None,
     ) -> AsyncIterator[bytes]:
-        """Yield the body of a GET as it arrives, with no time limit."""
+        """Yield the answer to a GET as it arrives, with no time limit. With a body, it is a POST."""
         headers = {"Accept": "*/*", **(headers or {})}
+        headers |= {} if body is None else {"Content-Type": "application/octet-stream"}
         with _answered("The API server"):
             timeout = aiohttp.ClientTimeout(connect=_TIMEOUT)
-            response = await self._send("GET", path, None, query, headers, timeout)
+            response = await self._send(
+                "GET" if body is None else "POST", path, body, query, headers, timeout
+            )
             async with response:
                 if response.status >= 400:
                     await _decoded(response)
@@ -325,15 +333,28 @@ class Api:
         return await self.authenticated(lambda login: login.send(method, path, body, query, headers, timeout))
 
 
-async def get_from_operator(url: str, query: Mapping[str, str], headers: Mapping[str, str]) -> Object:
-    """Send a GET straight to the operator.
+async def ask_operator(
+    url: str,
+    query: Mapping[str, str],
+    headers: Mapping[str, str],
+    body: bytes | AsyncIterable[bytes] | None = None,
+) -> bytes:
+    """Send a GET straight to the operator, or with a body a POST, and return the answer.
 
     It bypasses the API server, and so carries none of the cluster's credentials.
     """
     with _answered(f"The operator at {url.split('/')[2]}"):
         timeout = aiohttp.ClientTimeout(total=None, connect=_TIMEOUT, sock_read=4 * _TIMEOUT)
-        async with aiohttp.request("GET", url, params=query, headers=headers, timeout=timeout) as response:
-            return await _decoded(response)
+        method, data = (
+            "GET" if body is None else "POST",
+            io.BytesIO(body) if isinstance(body, bytes) else body,
+        )
+        async with aiohttp.request(
+            method, url, params=query, headers=headers, data=data, timeout=timeout
+        ) as response:
+            if response.status >= 400:
+                await _decoded(response)
+            return await response.read()
 
 
 @contextlib.contextmanager

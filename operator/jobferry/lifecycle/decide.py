@@ -11,7 +11,7 @@ from jobferry.api.token import Token
 from jobferry.lifecycle import adoption, desired_state, edits, expiry, keeping, overflow, single, versions
 from jobferry.lifecycle.array import decide as array
 from jobferry.lifecycle.conditions import with_conditions
-from jobferry.lifecycle.decision import Action, BackendView, Decision
+from jobferry.lifecycle.decision import Action, BackendView, Decision, TaskView
 from jobferry.lifecycle.dependencies import Absent
 from jobferry.lifecycle.evidence import Evidence, Refused, Retryable
 from jobferry.lifecycle.outcome import UNKNOWN_EXIT_CODE
@@ -27,12 +27,13 @@ def decide(
     token: Token,
     upstream: Refused | Retryable | None = None,
     needed: bool = False,
+    tasks: TaskView | None = None,
 ) -> Decision:
     """Work out a job's next status, and the actions to take once that is saved.
 
     `backend` is a reason to wait if the job has no backend. `evidence` is by token, and `token` is an unused
     one for the next attempt. `upstream` says why the job's dependencies keep it from starting, if they do.
-    `needed` says that another job may still need this one.
+    `needed` says that another job may still need this one. `tasks` is for an array.
     """
     if isinstance(backend, BackendView) and backend.overflows:
         job = job.but(status=overflow.leave(job.status))
@@ -48,7 +49,8 @@ def decide(
     elif status.simulated and isinstance(backend, BackendView) and backend.placement.site != SIMULATED:
         decision = Decision(waiting(edits.start_over(job.spec, status, new_run=True), _for_real(backend)))
     elif is_array(upcoming(job), job) or (isinstance(backend, BackendView) and backend.task_count):
-        decision = array.advance(job.but(status=upcoming(job)), backend, evidence, upstream, now, token)
+        planned = job.but(status=upcoming(job))
+        decision = array.advance(planned, backend, evidence, upstream, tasks or TaskView(), now, token)
     else:
         decision = single.begin(job, backend, upstream, now, token)
     status = overflow.after_step(status, _cancelled_if_outdated(job, decision.status))
@@ -63,7 +65,9 @@ def is_over(job: BatchJob, upstream: Refused | Retryable | None) -> bool:
     status = job.status
     if not status.finished or job.spec.cancel:
         return status.finished
-    if status.reason == Reason.DEPENDENCY_FAILED and not isinstance(upstream, Refused | Absent):
+    # Tasks whose counterparts have failed come back one by one, and not with the whole job.
+    by_task = status.array and status.array.failure and status.array.failure.reason == status.reason
+    if status.reason == Reason.DEPENDENCY_FAILED and not (by_task or isinstance(upstream, Refused | Absent)):
         return False
     return not edits.must_run_again(job.spec, status)
 

@@ -1,6 +1,6 @@
 """What the lifecycle is told about a backend, and what it answers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum, auto
@@ -28,6 +28,7 @@ class BackendView:
     work_dir: str | None = None
     time_limit: float | None = None
     memory: str | None = None
+    cpus: int | None = None
     given_name: str | None = None
     """The name that an option gives to the job."""
     most_time: float | None = None
@@ -67,6 +68,27 @@ class BackendView:
     def awaits_input(self) -> bool:
         """True if a job that an input comes from has not ended as required."""
         return self.obstacle is not None and self.obstacle.reason is Reason.WAITING_FOR_DEPENDENCY
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskView:
+    """Tells the lifecycle about an array's rows, and about the arrays that it follows."""
+
+    keys: Sequence[str] = ()
+    """By index, if the array has a key."""
+    ready: int = -1
+    """The set of tasks that may start."""
+    wait: Retryable | None = None
+    """Why the others may not."""
+    is_current: bool = True
+    """False while the rows that the spec asks for cannot be read, so that the array must not finish."""
+    why_unmet: str = ""
+    """Why the first of the tasks in `unmet` gets no turn."""
+    upstreams: tuple[UpstreamRun, ...] = ()
+    """The arrays that `ready` goes by, for an array that has not begun."""
+
+    def key(self, index: int) -> str | None:
+        return self.keys[index] if index < len(self.keys) else None
 
 
 class Action(Enum):

@@ -28,6 +28,12 @@ class Upstream:
     """Its latest run. None while it is new, and may yet adopt the one that others have read."""
     finished: bool = False
     """That run has ended, even if the spec has been edited since."""
+    array: UpstreamRun | None = None
+    """The same run, as a job knows it that follows it task by task."""
+    has_tasks: bool = False
+    """It is an array that has begun under its current spec."""
+    per_task: tuple[str, ...] = ()
+    """The jobs that it follows task by task."""
 
     @property
     def awaits(self) -> tuple[str, ...]:
@@ -61,8 +67,13 @@ def check(
         upstream = find(need.name)
         if upstream is None or upstream.leaving:
             missing.append(need.name)
+        elif need.per_task and upstream.has_tasks and need.name != job.metadata.name:
+            continue
         elif upstream.ending is None or need.name == job.metadata.name:
             unfinished.append(need.name)
+        elif need.per_task:
+            why = "is no array" if upstream.ending is Phase.SUCCEEDED else "has failed without running any"
+            return Refused(Reason.DEPENDENCY_FAILED, f"It needs the tasks of {need.name}, but that {why}")
         elif need.condition not in (upstream.ending, "Finished"):
             wanted, ending = need.condition.lower(), upstream.ending.lower()
             return Refused(

@@ -22,7 +22,7 @@ def _fields(names: str, **parts: set[str]) -> Fields:
 # What runs. An edit starts a new run, as updatePolicy says.
 WORK_FIELDS = _fields(
     "command script script_from args image env env_from working_dir stdin stdout stderr inputs outputs",
-    array={"count", "items", "items_from"},
+    array={"count", "items", "items_from", "key"},
 )
 # An edit starts a new run, whatever updatePolicy says.
 RUN_FIELDS = _fields("run_id")
@@ -32,12 +32,17 @@ REQUEST_FIELDS = _fields(
 )
 # Settings that no scheduler sees. An edit runs a failed job again, and takes no job out of its queue.
 POLICY_FIELDS = _fields("retry retry_id queue_timeout", array={"parallelism", "max_failed"})
+# An edit runs the tasks that it names again, and nothing else.
+TASK_FIELDS = _fields("rerun_tasks")
 # These steer the job, and an edit runs nothing again.
 CONTROL_FIELDS = _fields("depends_on suspend cancel update_policy ttl_seconds_after_finished deletion_policy")
 
 
 def work_hash(spec: JobSpec) -> str:
     """Hash the fields that say what the job runs."""
+    # With a key, other rows make no new run. See array/resets.py.
+    if spec.array and spec.array.key:
+        spec = spec.but(array=spec.array.but(items=None, items_from=None))
     return _hash(spec, WORK_FIELDS, RUN_FIELDS)
 
 
@@ -146,7 +151,9 @@ def start_over(spec: JobSpec, status: JobStatus, *, new_run: bool = False) -> Jo
     fresh = with_settings(spec, fresh)
     if new_work:
         return fresh
-    fresh = fresh.but(attempts=status.attempts, tasks=status.tasks, simulated=status.simulated)
+    fresh = fresh.but(
+        attempts=status.attempts, tasks=status.tasks, usage=status.usage, simulated=status.simulated
+    )
     if status.attempts or status.array:
         snapshot = _next_snapshot(spec, status)
         fresh = fresh.but(snapshot=snapshot, upstreams=status.upstreams, outdated_by=status.outdated_by)

@@ -81,6 +81,14 @@ class Observation:
     detail: str = ""
     """The scheduler's own words."""
     node: str = ""
+    """One name, or several with commas between, perhaps with ranges such as n[1-4]."""
+    estimated_start: datetime | None = None
+    cpu_seconds: float | None = field(default=None, compare=False)
+    """What accounting has counted on all nodes, for a job that has ended."""
+    step_cpu_seconds: float | None = None
+    """What it has counted for the steps that the scheduler started, which the job's own record lacks."""
+    max_memory: int | None = None
+    """The peak on a node that accounting has seen, in bytes."""
     exit_code: int | None = None
     signal: str | None = None
     claim: Claim = Claim.FREE

@@ -44,6 +44,7 @@ def begin(
         placement=backend.placement,
         time_limit=retries.time_limit(job.spec.retry, status.retries, backend),
         memory=retries.memory(job.spec.retry, status.retries, backend),
+        cpus=backend.cpus,
         given_name=backend.given_name,
     )
     status = status.but(

@@ -1,11 +1,11 @@
 """How a status is changed to show a wait, an observation or an outcome."""
 
-import math
 from datetime import datetime
 
 from jobferry.api.attempt import Asked, PastAttempt, Privileged
-from jobferry.api.status import JobStatus, Phase, Reason, Usage
-from jobferry.api.units import MEBIBYTE, format_duration, format_mebibytes
+from jobferry.api.status import JobStatus, Phase, Reason
+from jobferry.api.units import format_duration
+from jobferry.lifecycle import usage, whereabouts
 from jobferry.lifecycle.desired_state import SUSPENDED
 from jobferry.lifecycle.evidence import Claim, Observation, Record, Retryable, Stage
 from jobferry.lifecycle.outcome import Outcome
@@ -58,7 +58,9 @@ def observed(status: JobStatus, seen: Observation, subject: str, now: datetime) 
     """Set the phase, reason and message of an attempt that is not over from what the backend has seen."""
     detail = f": {seen.detail}" if seen.detail else ""
     running = {"phase": Phase.RUNNING, "reason": Reason.RUNNING, "start_time": status.start_time or now}
-    shown = status.but(native_state=seen.native_state)
+    shown = whereabouts.with_nodes(status, seen).but(
+        native_state=seen.native_state, estimated_start_time=None
+    )
     match seen.stage:
         # A scheduler can show this for seconds after the job itself has said that it runs.
         case Stage.WAITING if status.start_time and seen.reason is Reason.STARTING:
@@ -70,6 +72,11 @@ def observed(status: JobStatus, seen: Observation, subject: str, now: datetime) 
                 Reason.HELD: "is held",
                 Reason.UNSCHEDULABLE: "cannot start as asked",
             }.get(reason, "is waiting")
+            if reason is Reason.QUEUED:
+                start = whereabouts.estimate(
+                    status.estimated_start_time, seen.estimated_start, status.submit_time
+                )
+                shown = shown.but(estimated_start_time=start)
             return shown.but(phase=Phase.QUEUED, reason=reason, message=f"{subject} {verb}{detail}")
         case Stage.RUNNING:
             return shown.but(**running, message=f"{subject} is running{detail}")
@@ -109,12 +116,14 @@ def finished(
         finish_time=now,
         retry_time=None,
         native_state=seen.native_state if seen else None,
+        estimated_start_time=None,
     )
+    status = whereabouts.with_nodes(status, seen) if seen else status
+    watched = (now - status.start_time).total_seconds() if status.start_time else None
+    status = status.but(usage=usage.added(status.usage, status.attempt, seen, watched))
     if seen and seen.record:
         results = dict(seen.record.outputs.results) if seen.record.outputs else {}
         status = _with_record(status.but(results=results or None), seen.record, now)
-    elif status.start_time:
-        status = status.but(usage=Usage(wall_time=format_duration((now - status.start_time).total_seconds())))
     if not status.attempt:
         return status
     memory, seconds = status.attempt.memory, status.attempt.time_limit
@@ -134,16 +143,11 @@ def finished(
 
 
 def _with_record(status: JobStatus, record: Record, now: datetime) -> JobStatus:
-    """Copy the times and the usage from the job's record into the status, keeping the times plausible."""
+    """Copy the times from the job's record into the status, keeping them plausible."""
     if not (record.started and record.finished):
         return status
     # The node's clock is not ours, and the job could have written anything.
     earliest = min(status.submit_time or now, now)
     finish = max(earliest, min(record.finished, now))
     start = max(earliest, min(record.started, finish))
-    usage = Usage(
-        wall_time=format_duration((record.finished - record.started).total_seconds()),
-        cpu_time=None if record.cpu_seconds is None else format_duration(record.cpu_seconds),
-        max_memory=format_mebibytes(math.ceil(record.max_memory / MEBIBYTE)) if record.max_memory else None,
-    )
-    return status.but(start_time=start, finish_time=finish, usage=usage)
+    return status.but(start_time=start, finish_time=finish)

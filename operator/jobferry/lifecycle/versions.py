@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from jobferry.api.job import BatchJob
 from jobferry.api.status import JobStatus
+from jobferry.api.versions import UpstreamRun
 from jobferry.lifecycle import edits
 from jobferry.lifecycle.decision import BackendView
 from jobferry.lifecycle.dependencies import Upstream
@@ -37,11 +38,20 @@ def with_outdated_inputs(job: BatchJob, find: Callable[[str], Upstream | None]) 
     outdated = set(status.outdated_by or ())
     for name in _followed(job):
         upstream = find(name)
-        if not (upstream and upstream.run) or upstream.leaving:
-            continue
-        if upstream.run != read[name] if name in read else not upstream.finished:
+        if upstream and not upstream.leaving and _is_replaced(job, name, read.get(name), upstream):
             outdated.add(name)
     return job.but(status=status.but(outdated_by=sorted(outdated))) if outdated else job
+
+
+def _is_replaced(job: BatchJob, name: str, read: UpstreamRun | None, upstream: Upstream) -> bool:
+    """True if the other job's run is no longer the one that this job has read, or is read in another way."""
+    if read is None:
+        return bool(upstream.run and not upstream.finished)
+    if bool(read.per_task) != (name in job.spec.per_task):
+        return any(one.from_job == name for one in job.spec.inputs)
+    if read.per_task:
+        return upstream.array not in (None, read.but(revision=None))
+    return upstream.run not in (None, read)
 
 
 def _followed(job: BatchJob) -> set[str]:

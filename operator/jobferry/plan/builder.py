@@ -80,6 +80,9 @@ def make_plan(
         plan = replace(plan, queue=backend.parallel_queue)
     limits.check_values(resources, plan.time_limit, plan.queue, plan.account, backend.limits)
     _check_needs(plan)
+    if plan.job.spec.array and any(one.result for one in spec.outputs) and not capabilities.has_login:
+        message = f"A backend of type {backend.type} keeps no results for an array; give the output a url"
+        raise Refusal(message, Reason.UNSUPPORTED)
     plan = replace(plan, may_share_urls=bool(files.sharing_outputs(plan)))
     files.check(plan)
     if hidden := sorted(filter(SHELL_VARIABLE.fullmatch, resolved.secrets)):
@@ -101,6 +104,8 @@ def _check_needs(plan: Plan) -> None:
         )
     if any(rule.time_factor > 1 for rule in spec.retry) and not plan.asked_time:
         raise Refusal("timeFactor in spec.retry needs a limit to start from, such as spec.timeLimit: 1h")
+    if spec.per_task and (not spec.array or plan.array_from_script):
+        raise Refusal("perTask in spec.dependsOn needs spec.array, such as the other job's own")
     warning = spec.time_limit_warning
     if warning and (plan.asked_time or 0) <= units.seconds(warning.before):
         raise Refusal(f"spec.timeLimitWarning needs a spec.timeLimit of more than {warning.before}")

@@ -51,6 +51,11 @@ class Capabilities:
         return frozenset(path for path in rest if path.rpartition(".")[0] not in rest)
 
     @property
+    def has_login(self) -> bool:
+        """True if the operator can read and write files on its site at any time."""
+        return self.honours >= fields.WITH_LOGIN
+
+    @property
     def unsupported(self) -> frozenset[str]:
         """Every field of a spec that it refuses."""
         return self.refused(fields.every_path())

@@ -27,13 +27,14 @@ def check(plan: Plan) -> None:
     """Refuse an input or an output that cannot work, such as one with an unknown variable."""
     spec = plan.job.spec
     known = {"JOBFERRY_NAME", *(["JOBFERRY_INDEX"] if spec.array else [])}
+    known |= {"JOBFERRY_KEY"} if plan.job.key_column else set()
     for name in set(variables(plan)) - known:
         if not plan.resolved.rows or not all(name in row for row in plan.resolved.rows):
             raise Refusal(
                 f"$({name}) in spec.inputs or spec.outputs is no variable of every row of spec.array"
             )
-    if spec.array and any(output.result for output in spec.outputs):
-        raise Refusal("The tasks of an array cannot share status.results; give the output a url")
+    if any(one.shared and not one.path.strip("./") for one in spec.inputs):
+        raise Refusal("A shared upload is a link, so its path must name one, such as code")
     # An array that is under way is left to finish. Its tasks find out for themselves.
     if plan.may_share_urls and (not plan.job.status.array or plan.job.status.finished):
         for output in sharing_outputs(plan):
@@ -69,7 +70,7 @@ def _name(output: Output) -> str:
 def _is_shared(text: str, plan: Plan) -> bool:
     """True if a path or a URL is the same for two tasks of an array."""
     array, rows = plan.job.spec.array, plan.resolved.rows
-    if not array or (array.count or len(rows)) < 2 or "$(JOBFERRY_INDEX)" in text:
+    if not array or (array.count or len(rows)) < 2 or re.search(r"\$\(JOBFERRY_(INDEX|KEY)\)", text):
         return False
     expanded = {VARIABLE.sub(lambda name: row.get(name[1], ""), text) for row in rows}  # noqa: B023
     return not rows or len(expanded) < len(rows)

@@ -122,7 +122,9 @@ class Plan:
         )
 
     def task_env(self, index: int) -> dict[str, str]:
-        return {**(rows[index] if (rows := self.resolved.rows) else {}), "JOBFERRY_INDEX": str(index)}
+        row, column = rows[index] if (rows := self.resolved.rows) else {}, self.job.key_column
+        key = {"JOBFERRY_KEY": row[column]} if column and column in row else {}
+        return {**row, **key, "JOBFERRY_INDEX": str(index)}
 
     @property
     def cpus(self) -> int | None:
@@ -136,6 +138,13 @@ class Plan:
         spread = max(1, self.native_count(Count.TASKS) // nodes) if nodes else 1
         tasks = self.resources.tasks_per_node or self.native_count(Count.TASKS_PER_NODE) or spread
         return (self.cpus or self.native_count(Count.CPUS_PER_TASK) or 1) * tasks
+
+    @property
+    def all_cpus(self) -> int:
+        """The CPUs on all nodes together."""
+        each = self.cpus or self.native_count(Count.CPUS_PER_TASK) or 1
+        nodes = self.resources.nodes or self.native_count(Count.NODES) or 1
+        return max(self.cpus_per_node * nodes, each * self.native_count(Count.TASKS))
 
     @property
     def parallel(self) -> bool:

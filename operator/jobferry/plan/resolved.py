@@ -1,6 +1,6 @@
 """What a job takes from other objects, read just before it is submitted."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from jobferry.api.files import Input
@@ -22,6 +22,18 @@ def volume_part(config_map: str) -> str:
     return f"volume/{config_map}"
 
 
+@dataclass(frozen=True)
+class Counterpart:
+    """Where one task finds the files of its counterpart in another array."""
+
+    origin: str
+    """A URL, or what follows the other job's folder in the path."""
+    name: str = ""
+    """The file's name, unless the origin is a folder."""
+    tasks: str = ""
+    """As in `ResolvedInput`."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class ResolvedInput:
     """An input, with all that it refers to looked up."""
@@ -36,6 +48,10 @@ class ResolvedInput:
     """Its URL comes from another job, and has no variables."""
     run_tag: str = ""
     """The tag of that job's run, which tells its files from those that its other runs have left."""
+    tasks: str = ""
+    """The indexes of that job's tasks whose files do not count, or = and the only one whose files do."""
+    counterpart: Callable[[int], Counterpart] | None = None
+    """Gives a task's own origin by its index, where the other job is followed task by task."""
 
 
 @dataclass(frozen=True, kw_only=True)

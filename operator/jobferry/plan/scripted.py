@@ -30,7 +30,8 @@ def with_array(plan: Plan, numbering: Numbering | None) -> Plan:
     # Under updatePolicy: Ignore, spec.array can come or go in the middle of a run.
     from_script = bool(begun.from_script) if begun else not given
     numbering = numbering if from_script else numbering.of_size(count)
-    if begun and not job.status.began_in and begun.numbers != numbering.digest:
+    # An array with a key grows with its rows.
+    if begun and not (job.status.began_in or begun.key) and begun.numbers != numbering.digest:
         raise Refusal(_RENUMBERED)
     array = given or Array(count=count)
     array = array.but(parallelism=array.parallelism or numbering.parallelism)

@@ -2,25 +2,32 @@
 
 import re
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict
 
 from pydantic import ValidationError
 
 from jobferry.api import formats
 from jobferry.api.access import JobAccess
 from jobferry.api.job import BatchJob
+from jobferry.api.keys import folder_name
 from jobferry.api.token import PATH_SAFE_TOKEN, Token
 from jobferry.backends.contract import JobFiles
 from jobferry.controller.backend.reconciler import BackendReconciler
+from jobferry.controller.backend.running import RunningBackend
+from jobferry.controller.job.references import References
+from jobferry.controller.job.rows import ArrayRows
+from jobferry.controller.job.task_folders import TaskFolders
 from jobferry.errors import BackendError, Refusal
 from jobferry.jobscript.layout import JobFolder
-from jobferry.jobscript.reading import FileReader, Unreadable
+from jobferry.jobscript.reading import Unreadable
 from jobferry.kube.client import JOBS, Api, ApiError, Object
+from jobferry.server import tasks, trees, uploads
 from jobferry.server.access import JobAccessReconciler
+from jobferry.server.bodies import Bodies
 from jobferry.server.folders import FolderRequests
 from jobferry.server.http import HttpError, Request
-from jobferry.server.reading import Query, absent, encoded, files_of, number, steps_in
+from jobferry.server.reading import Query, encoded, files_of, number, shared_folder_of
 from jobferry.server.render import render
+from jobferry.server.trees import Tree
 
 Answer = Callable[[BatchJob, Query], Awaitable[Object]]
 
@@ -32,27 +39,35 @@ class JobRequests:
         self, api: Api, accesses: JobAccessReconciler, backends: BackendReconciler, folders: FolderRequests
     ) -> None:
         self._api, self._accesses, self._backends, self._folders = api, accesses, backends, folders
+        self._bodies = Bodies()
 
-    async def answer(self, request: Request) -> Object:
+    async def answer(self, request: Request) -> Object | bytes:
         """Check a request's ticket, and answer it. Raises `HttpError`."""
-        answers: dict[str, Answer] = {
-            "attempts": self._attempts,
-            "logs": self._logs,
-            "listing": self._listing,
-            "file": self._file,
-            "render": lambda job, _: render(self._api, self._backends, job),
-        }
-        access, verb = self._accesses.admitted(request), request.path["verb"]
+        access = self._accesses.admitted(request)
         try:
-            if backend := access.spec.backend:
-                return await self._folders.answer(verb, backend, access.metadata.namespace, request.query)
-            if not (answer := answers.get(verb)):
-                raise HttpError(404, "This operator does not know that request")
-            return await answer(await self._job(access), request.query)
+            async with self._bodies.of(request, access.metadata.namespace) as body:
+                return await self._answer(access, request.path["verb"], request.query, body)
         except (Refusal, Unreadable) as error:
             raise HttpError(422, str(error)) from error
         except (BackendError, ApiError) as error:
             raise HttpError(503, str(error)) from error
+
+    async def _answer(self, access: JobAccess, verb: str, query: Query, body: bytes) -> Object | bytes:
+        answers: dict[str, Answer] = {
+            "attempts": self._attempts,
+            "logs": self._logs,
+            "tasks": self._tasks,
+            "render": lambda job, _: render(self._api, self._backends, job),
+        }
+        if backend := access.spec.backend:
+            return await self._folders.answer(verb, backend, access.metadata.namespace, query, body)
+        if verb in uploads.VERBS:
+            return await uploads.answer(self._backends, await self._job(access), verb, query, body)
+        if verb in trees.VERBS:
+            return await self._work_dir(await self._job(access), query).answer(verb, query, body)
+        if not (answer := answers.get(verb)):
+            raise HttpError(404, "This operator does not know that request")
+        return await answer(await self._job(access), query)
 
     async def _job(self, access: JobAccess) -> BatchJob:
         """Return the job that an access names, or the one in its manifest."""
@@ -73,6 +88,10 @@ class JobRequests:
 
     def _site(self, job: BatchJob) -> tuple[JobFiles, JobFolder]:
         """Find the job's latest folder, and what can read it. Raises `HttpError`."""
+        running, folder = self._place(job)
+        return files_of(running, f"See {folder.path} on the site"), folder
+
+    def _place(self, job: BatchJob) -> tuple[RunningBackend, JobFolder]:
         status = job.status
         latest = status.latest_placement
         places = [*status.folders, *([latest] if latest and latest.folder else [])]
@@ -89,7 +108,7 @@ class JobRequests:
                 410,
                 f"{place.kind} {place.name} is gone. Apply it again, or find the files in {place.folder}",
             )
-        return files_of(running, f"See {place.folder} on the site"), JobFolder(place.folder)
+        return running, JobFolder(place.folder)
 
     async def _attempts(self, job: BatchJob, query: Query) -> Object:
         (files, folder), run, index = self._site(job), _run(job, query), number(query, "index")
@@ -110,34 +129,32 @@ class JobRequests:
         pieces = await files.logs(folder.path, token, offsets)
         return {name: encoded(piece) for name, piece in pieces.items()}
 
-    async def _listing(self, job: BatchJob, query: Query) -> Object:
-        """List what a path leads to, and give the path to it that has no link."""
-        (reader, base, folders), asked = self._work_dir(job, query), steps_in(query)
-        steps = await reader.resolve(base, folders, asked)
-        if steps is None or (entries := await reader.listing(base, folders + steps)) is None:
-            raise absent(base, folders + asked)
-        return {"path": "/".join(steps), "entries": [asdict(entry) for entry in entries]}
+    async def _tasks(self, job: BatchJob, query: Query) -> Object:
+        """List a page of an array's tasks."""
+        if not (state := job.status.array):
+            raise HttpError(410, f"BatchJob {job.metadata.name} has no tasks yet")
+        references = References(self._api, job, set())
+        rows = (await ArrayRows(self._api, TaskFolders(self._backends)).of_run(job, references)).rows
+        (page, following), results = tasks.chosen(job, state, rows, query), None
+        if "results" in query and not job.status.simulated:
+            files = shared_folder_of(self._place(job)[0], "keeps no results for an array")
+            results = await tasks.reports(files, job, state, page)
+        return {"tasks": tasks.described(state, rows, page, results), "next": following}
 
-    async def _file(self, job: BatchJob, query: Query) -> Object:
-        reader, base, folders = self._work_dir(job, query)
-        steps = folders + steps_in(query)
-        if (piece := await reader.piece(base, steps, number(query, "offset"))) is None:
-            raise absent(base, steps)
-        return encoded(piece)
-
-    def _work_dir(self, job: BatchJob, query: Query) -> tuple[FileReader, str, list[str]]:
-        """Return a reader, a trusted folder, and the steps from there to the working folder."""
+    def _work_dir(self, job: BatchJob, query: Query) -> Tree:
+        """Return the working folder of the run, and of the task, that a query asks for."""
         files, folder = self._site(job)
         reader = files.work_dir_reader()
         own, is_latest = folder.work_dir(run := _run(job, query)), run == (job.status.run or 1)
         # Between two attempts, status has none.
         if is_latest and (chosen := job.status.work_dir or job.spec.working_dir or own) != own:
-            return reader, chosen, []
+            return Tree(reader, chosen, [])
+        task = [folder_name(query["key"])] if query.get("key") else []
+        task = task or ([str(number(query, "index"))] if "index" in query else [])
         # The tasks that a script's own directive makes share one folder.
         shared = is_latest and job.status.array and job.status.array.from_script
         # The job could have put a link in its own folder's place, so the way starts above it.
-        task = [str(number(query, "index"))] if "index" in query and not shared else []
-        return reader, folder.path, [own.rpartition("/")[2], *task]
+        return Tree(reader, folder.path, [own.rpartition("/")[2], *([] if shared else task)])
 
 
 def _run(job: BatchJob, query: Query) -> int:

@@ -1,10 +1,11 @@
-"""Lists, reads and removes the folders that a namespace's jobs have on a site, for `jobferry folders`."""
+"""Lists, reads and removes a namespace's folders and uploads on a site, for `jobferry folders`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
 from jobferry.api import formats
+from jobferry.api.files import DIGEST
 from jobferry.api.job import short_uid
 from jobferry.api.status import JobStatus
 from jobferry.backends.contract import Backend
@@ -14,12 +15,16 @@ from jobferry.jobscript.layout import FOLDER_NAME, JobFolder
 from jobferry.jobscript.reading import MOST_FOLDERS, FileReader
 from jobferry.kube.cache import Cache
 from jobferry.kube.client import Object
+from jobferry.server import trees
 from jobferry.server.http import HttpError
-from jobferry.server.reading import Query, absent, encoded, files_of, number, steps_in
+from jobferry.server.reading import Query, files_of, shared_folder_of
+from jobferry.server.trees import Tree
+from jobferry.uploads.store import UploadStore
 
 # An attempt's other files can hold the values of Secrets.
 _READABLE = re.compile(
-    r"run-[0-9]+(/.*)?|failures-[0-9]+\.tsv|(jf\w+(/[0-9]+)?(/(std(out|err)(\.file)?|scheduler\.[^/]+\.out))?)?",
+    r"(run|replaced)-[0-9]+(/.*)?|failures-[0-9]+\.tsv"
+    r"|(jf\w+(/[0-9]+)?(/(std(out|err)(\.file)?|scheduler\.[^/]+\.out))?)?",
     re.DOTALL,
 )
 
@@ -30,28 +35,29 @@ class FolderRequests:
     def __init__(self, jobs: Cache, backends: BackendReconciler, readers: Readers) -> None:
         self._jobs, self._backends, self._readers = jobs, backends, readers
 
-    async def answer(self, verb: str, backend: str, namespace: str, query: Query) -> Object:
+    async def answer(
+        self, verb: str, backend: str, namespace: str, query: Query, body: bytes
+    ) -> Object | bytes:
         running = self._backends.named(backend, namespace)
         if isinstance(running, str):
             raise HttpError(410, running)
         files = files_of(running, "It has no folders to list")
         base, reader = files.namespace_folder(namespace), files.work_dir_reader()
-        match verb:
-            case "folders":
-                return await self._list(reader, base, namespace)
-            case "remove":
-                names = [_checked(name) for name in query.get("folders", "").split(",")]
-                return await self._remove(running.worker.backend, base, namespace, names)
-            case "listing":
-                return await _listing(reader, base, query)
-            case "file":
-                steps = [_checked(query.get("folder", "")), *_readable(steps_in(query))]
-                if (piece := await reader.piece(base, steps, number(query, "offset"))) is None:
-                    raise absent(base, steps)
-                return encoded(piece)
-        raise HttpError(404, "This operator does not know that request")
+        if verb in trees.VERBS:
+            tree = Tree(reader, base, [_checked(query.get("folder", ""))], _READABLE)
+            return await tree.answer(verb, query, body)
+        store = shared_folder_of(running, "has no folders to list").uploads(namespace)
+        if verb == "folders":
+            return await self._list(reader, base, store, namespace)
+        if verb != "remove":
+            raise HttpError(404, "This operator does not know that request")
+        asked = query.get("folders", "").split(",")
+        digests = [name for name in asked if re.fullmatch(DIGEST, name)]
+        names = [_checked(name) for name in asked if name not in digests]
+        left = await self._remove(running.worker.backend, base, namespace, names)
+        return {"left": left | await self._remove_uploads(store, namespace, digests)}
 
-    async def _list(self, reader: FileReader, base: str, namespace: str) -> Object:
+    async def _list(self, reader: FileReader, base: str, store: UploadStore, namespace: str) -> Object:
         found, owners = await reader.folders(base), self._owners(namespace)
         rows = []
         for facts in found:
@@ -60,9 +66,29 @@ class FolderRequests:
                 name, reason = body["metadata"]["name"], body.get("status", {}).get("reason")
                 row |= {"state": "InUse", "job": name, "result": reason}
             rows.append(row)
-        return {"folders": rows, "more": len(found) >= MOST_FOLDERS}
+        users = _users_of_uploads(owners.values())
+        uploads = [
+            asdict(one)
+            | {"job": users.get(one.digest), "state": "InUse" if one.digest in users else "Unused"}
+            for one in await store.all()
+        ]
+        return {"folders": rows, "uploads": uploads, "more": len(found) >= MOST_FOLDERS}
 
-    async def _remove(self, backend: Backend, base: str, namespace: str, names: Sequence[str]) -> Object:
+    async def _remove_uploads(
+        self, store: UploadStore, namespace: str, digests: Sequence[str]
+    ) -> dict[str, str]:
+        """Remove the uploads that no unfinished job names, and say why any of them stays."""
+        jobs = self._owners(namespace).values()
+        users = _users_of_uploads(body for body in jobs if "exitCode" not in body.get("status", {}))
+        if free := [digest for digest in digests if digest not in users]:
+            await store.remove(free)
+        return {
+            one: f"BatchJob {users[one]} needs it, and has not finished" for one in digests if one in users
+        }
+
+    async def _remove(
+        self, backend: Backend, base: str, namespace: str, names: Sequence[str]
+    ) -> dict[str, str]:
         """Remove the folders that no job uses, and say by name why any of them stays."""
         owners, folders = self._owners(namespace), [JobFolder(f"{base}/{name}") for name in names]
         left = {}
@@ -73,7 +99,7 @@ class FolderRequests:
                 left[folder.path] = f"BatchJob {reader} is reading it"
         if free := [folder.path for folder in folders if folder.path not in left]:
             left |= await backend.remove(free)
-        return {"left": {JobFolder(path).name: why for path, why in left.items()}}
+        return {JobFolder(path).name: why for path, why in left.items()}
 
     def _owners(self, namespace: str) -> dict[str, Object]:
         """Return the namespace's jobs by the ids that their folders have."""
@@ -94,23 +120,17 @@ def _uses(body: Object, folder: JobFolder) -> bool:
     return not status.expiries or folder.name in in_use
 
 
-async def _listing(reader: FileReader, base: str, query: Query) -> Object:
-    """List the results and logs that a path in a job's folder leads to."""
-    name, asked = _checked(query.get("folder", "")), steps_in(query)
-    steps = await reader.resolve(base, [name], asked)
-    if steps is None or (entries := await reader.listing(base, [name, *_readable(steps)])) is None:
-        raise absent(base, [name, *asked])
-    shown = [one for one in entries if _READABLE.fullmatch("/".join(filter(None, [*steps, one.path])))]
-    return {"path": "/".join(steps), "entries": [asdict(entry) for entry in shown]}
+def _users_of_uploads(jobs: Iterable[Object]) -> dict[str, str]:
+    """Return by digest the name of a job that has the upload as an input."""
+    return {
+        one["upload"]: body["metadata"]["name"]
+        for body in jobs
+        for one in body["spec"].get("inputs", [])
+        if "upload" in one
+    }
 
 
 def _checked(name: str) -> str:
     if not re.fullmatch(FOLDER_NAME, name):
         raise HttpError(400, f"{name!r} is not the name of a job's folder")
     return name
-
-
-def _readable(steps: list[str]) -> list[str]:
-    if not _READABLE.fullmatch("/".join(steps)):
-        raise HttpError(422, f"{'/'.join(steps)} is neither in a working folder nor a log")
-    return steps

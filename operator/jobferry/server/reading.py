@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from jobferry.api.paths import steps_inside
 from jobferry.backends.contract import JobFiles
+from jobferry.backends.scheduler.files import SharedFolderFiles
 from jobferry.controller.backend.running import RunningBackend
 from jobferry.errors import NotReadyReason
 from jobferry.jobscript.reading import Piece
@@ -34,9 +35,21 @@ def files_of(running: RunningBackend, advice: str) -> JobFiles:
     return backend.files
 
 
-def steps_in(query: Query) -> list[str]:
+def shared_folder_of(running: RunningBackend, lack: str) -> SharedFolderFiles:
+    """Return the files of a backend with a login. Raises `HttpError`, which says that others `lack` so."""
+    files = running.worker.backend.files
+    if not isinstance(files, SharedFolderFiles):
+        kind = running.worker.backend.spec.type
+        raise HttpError(
+            422, f"Unsupported: a backend of type {kind} {lack}. Those that are reached over SSH do"
+        )
+    files_of(running, "")
+    return files
+
+
+def steps_of(path: str) -> list[str]:
     try:
-        return steps_inside(query.get("path", ""))
+        return steps_inside(path)
     except ValueError as error:
         raise HttpError(400, str(error)) from error
 

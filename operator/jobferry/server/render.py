@@ -1,6 +1,7 @@
 """What a job's first submission would be, made by the code that submits."""
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from jobferry.api.token import Token
 from jobferry.backends.contract import Handle, Launch, Preview
 from jobferry.controller.backend.pools import Pool
 from jobferry.controller.backend.reconciler import BackendReconciler
+from jobferry.controller.job.counterparts import Counterparts
 from jobferry.controller.job.preflight import Preflight
 from jobferry.controller.job.references import References
 from jobferry.controller.job.rows import ArrayRows
@@ -43,6 +45,9 @@ async def render(api: Api, backends: BackendReconciler, job: BatchJob) -> Object
     if not members:
         raise Refusal(f"Pool {chosen.name} has no member for this namespace")
     references = _WithoutSecrets(api, job, backends.credentials_in(job.metadata.namespace))
+    if job.spec.per_task and job.spec.array:
+        table = await ArrayRows(api).of(job, references)
+        await Counterparts(defaultdict(lambda: ArrayRows(api))).follow(job, table, references)
     preflights = {
         one: await Preflight.of(job, one, references, ArrayRows(api), Snapshots(api)) for one in members
     }

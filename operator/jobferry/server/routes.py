@@ -6,7 +6,7 @@ from functools import partial
 import prometheus_client
 
 from jobferry.api.access import TICKET_HEADER
-from jobferry.kube.client import ApiError, Object, get_from_operator
+from jobferry.kube.client import ApiError, Object, ask_operator
 from jobferry.kube.health import Health
 from jobferry.kube.leader_election import Lease
 from jobferry.server.files import JobRequests
@@ -42,7 +42,7 @@ class Routes:
             raise HttpError(403, "/metrics is not served through a proxy. Use the pod's address")
         return prometheus_client.generate_latest().decode()
 
-    async def _access(self, request: Request) -> Object:
+    async def _access(self, request: Request) -> Object | bytes:
         """Answer a request about a job. A Service leads to any replica, so a standby asks the leader."""
         if self.jobs:
             return await self.jobs.answer(request)
@@ -51,6 +51,6 @@ class Routes:
             raise HttpError(503, "No replica of the operator leads at the moment")
         headers = {TICKET_HEADER: request.headers.get(TICKET_HEADER, ""), _PASSED_ON: "true"}
         try:
-            return await get_from_operator(f"{leader}{request.raw_path}", request.query, headers)
+            return await ask_operator(f"{leader}{request.raw_path}", request.query, headers, request.body)
         except ApiError as error:
             raise HttpError(error.status or 503, str(error)) from error

@@ -1,7 +1,7 @@
 """Finds a sheet's header. A row has to show that it is one, since a wrong guess would lose a sample."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from jobferry.errors import Refusal
 from jobferry.sheets.lines import Line
@@ -16,6 +16,12 @@ _NUMBER = re.compile(r"[-+]?[0-9]{1,30}([.,][0-9]{1,30})?([eE][-+]?[0-9]{1,3})?"
 _NO_VALUE = {"", "na", "n/a", "nan", "none", "null", "-", ".", "x", "y"}
 _JOINED_WORDS = re.compile("[a-z][A-Z][a-z]")
 _ROWS_COMPARED = 200
+_VARIABLE = re.compile(r"\$[{(]?([A-Za-z_]\w*)|(?:environ|getenv)\W{1,6}(?:get\W{1,3})?([A-Za-z_]\w*)")
+
+
+def variables_in(texts: Iterable[str]) -> set[str]:
+    """Return the variables that these commands or scripts name. A row that has one is the header."""
+    return {shell or program for text in texts for shell, program in _VARIABLE.findall(text)}
 
 
 def place_of(lines: Sequence[Line]) -> int:

@@ -24,6 +24,9 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _START = '/bin/sh -c \'exec 3<&0 </dev/null 2>&1; {} -c "eval \\"\\$(cat <&3)\\""\''
 _PLAIN_SHELL = _START.format("exec /bin/sh")
 _LOGIN_SHELL = _START.format("s=/bin/sh; command -v bash >/dev/null && s=bash; exec $s -l")
+# The script is the first line of the input, and `read` leaves the rest for it.
+_PIPED_SHELL = """/bin/sh -c 'IFS= read -r s; eval "$s"'"""
+_PIPE = load(__package__, "pipe.sh")
 _SESSION = load(__package__, "session.sh") + "\n"
 
 
@@ -94,6 +97,18 @@ class Shell:
             if self._dropped_for and self._dropped_for is not earlier:
                 raise self._dropped_for from None
             raise
+
+    async def pipe(self, script: str, data: bytes = b"") -> tuple[Reply, bytes]:
+        """Run a script that reads `data` on its standard input. Its output comes back as bytes."""
+        mark = secrets.token_hex(12)
+        text = fill(_PIPE, mark=mark, script=quote(script))
+        line = text.replace("\\", "\\\\").replace("'", "\\0047").replace("\n", "\\n")
+        output = await self.transport.run(_PIPED_SHELL, f"eval \"$(printf %b '{line}')\"\n".encode() + data)
+        parts = output.split(f"\n{mark}\n".encode())
+        if len(parts) != 5 or not parts[2].isdigit():
+            said = "" if parts[1:] else f": {output[-600:].decode(errors='replace').strip()}"
+            raise BackendError(NotReadyReason.UNREACHABLE, f"The site's reply was cut off{said}")
+        return Reply(int(parts[2]), errors=parts[3].decode(errors="replace")), parts[1]
 
     async def _site_answers(self) -> bool:
         """True if the link works, which tells a command that hangs from a site that is away."""

@@ -13,7 +13,7 @@ from jobferry.kube.client import CONFIG_MAPS, Api, ApiError
 
 # A ConfigMap holds 1 MiB.
 _TASKS_PER_MAP = 1000
-_LINE_BYTES = 1000
+_MESSAGE_BYTES = 700
 
 
 class RecordedInCluster(Backend):
@@ -47,7 +47,7 @@ async def _add(api: Api, failures: Failures) -> None:
     job = failures.job.metadata
     parts: dict[int, dict[str, str]] = defaultdict(dict)
     for past, message in failures.lines:
-        line = record_line(past, message).encode()[:_LINE_BYTES].decode(errors="ignore")
+        line = record_line(past, message.encode()[:_MESSAGE_BYTES].decode(errors="ignore"))
         parts[(past.index or 0) // _TASKS_PER_MAP][str(past.index)] = line
     for part, data in parts.items():
         name = f"{job.name[:200].rstrip('.-')}-{_run(failures.job)}-failures-{part}"

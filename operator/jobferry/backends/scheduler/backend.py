@@ -5,6 +5,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import timedelta
 
 from jobferry import clock
 from jobferry.api import units
@@ -45,11 +46,14 @@ from jobferry.transport.shell import Shell
 
 # Keeps a command line far below the system's limit.
 _IDS_PER_CANCEL = 5000
+# The longest that a result waits for accounting to count the job's steps.
+_USAGE_DELAY = timedelta(seconds=10)
 _CALLS = {
     "probe": "version command",
     "list": "listing",
     "details": "listing",
     "history": "accounting",
+    "usage": "accounting",
     "cancel": "cancel command",
     "capacity": "list of nodes",
 }
@@ -181,6 +185,7 @@ class BatchSystem(Backend):
         journal = await self._site.entries({folder_of(handle).job for handle in odd})
         seen |= {h.token: replace(seen[h.token], entry=journal[folder_of(h).job]) for h in odd}
 
+        seen |= await self._with_usage({handle.token: seen[handle.token] for handle in rest})
         records = {
             h: seen[h.token].record for h in rest if seen[h.token].stage in (Stage.ENDED, Stage.ABSENT)
         }
@@ -192,6 +197,30 @@ class BatchSystem(Backend):
             for native_id in self._useless_ids(listed[handle.token], traces[handle.token])
         )
         return self._cancels.polled(seen, [handle.token for handle in rest], namesakes.keys() - renamed)
+
+    async def _with_usage(self, seen: Mapping[str, Observation]) -> dict[str, Observation]:
+        """Add what accounting has counted to the jobs that have run and ended, in one call for all."""
+        ended = {
+            token: one
+            for token, one in seen.items()
+            if one.native_id
+            and one.claim is Claim.HELD
+            and (one.stage is Stage.ENDED or (one.record and one.stage is Stage.ABSENT))
+        }
+        steps = self._driver.usage_steps([one.native_id or "" for one in ended.values()])
+        counted = self._driver.parse_usage(await self._ask("usage", steps)) if steps else {}
+        found = {}
+        for token, one in ended.items():
+            if usage := counted.get(one.native_id or ""):
+                finished = one.record and one.record.finished
+                waits = usage.is_behind and finished and abs(clock.now() - finished) < _USAGE_DELAY
+                found[token] = replace(
+                    one,
+                    stage=Stage.ENDING if waits else one.stage,
+                    step_cpu_seconds=usage.step_cpu_seconds,
+                    max_memory=usage.max_memory,
+                )
+        return found
 
     async def capacity(self) -> Capacity:
         cpus = self._driver.parse_capacity(await self._ask("capacity", self._driver.capacity_steps()))

@@ -100,6 +100,16 @@ class Listing:
         return cls(ours, stages.count(Stage.WAITING), stages.count(Stage.RUNNING), others)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Accounted:
+    """What accounting adds to a job's own record of its usage."""
+
+    step_cpu_seconds: float
+    max_memory: int | None
+    is_behind: bool
+    """The job has steps or several nodes, and accounting has not yet heard of their end."""
+
+
 @dataclass(frozen=True)
 class Cpus:
     """The CPUs of a site or a host."""
@@ -213,6 +223,14 @@ class Driver(JobTraits, ABC):
     @abstractmethod
     def parse_history(self, replies: Replies) -> Listing | None:
         """Read accounting's answer. None where the site keeps no history, and empty where that is down."""
+
+    def usage_steps(self, ids: Sequence[str]) -> Steps:
+        """Ask what these jobs have used, where neither the listing nor the job script sees it all."""
+        return {}
+
+    def parse_usage(self, replies: Replies) -> Mapping[str, Accounted]:
+        """Read that answer, by id. One that is of no use gives nothing."""
+        return {}
 
     @abstractmethod
     def cancel_command(self, ids: Sequence[str]) -> str:

@@ -1,21 +1,32 @@
-"""Reads a job's logs and files from the shared folder of a batch system."""
+"""Works on the files of users' jobs in the shared folder of a batch system."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from shlex import join
 
 from jobferry.api.token import Token
 from jobferry.backends.contract import JobFiles
 from jobferry.errors import BackendError, NotReadyReason
-from jobferry.jobscript import attempt_index
-from jobferry.jobscript.reading import MAX_READ, FileReader, Piece
+from jobferry.jobscript import attempt_index, records
+from jobferry.jobscript.layout import uploads_folder
+from jobferry.jobscript.reading import MAX_READ, FileReader, Piece, Unreadable
 from jobferry.jobscript.site import Site
+from jobferry.lifecycle.evidence import Staged
 from jobferry.transport.shell import Shell
+from jobferry.transport.shell_source import load
+from jobferry.uploads.store import UploadStore
+
+_TASKS = load("jobferry.jobscript", "login/tasks.sh")
+_LINE_BYTES, _REPORT_BYTES = 100, 8192
+# Each may take a program of its own to move.
+_FOLDERS_PER_CALL = 2000
 
 
 class SharedFolderFiles(JobFiles):
-    """Reads a job's files through the backend's shell on the login node."""
+    """Reads jobs' files, and keeps uploads and arrays' folders, through a shell on the login node."""
 
     def __init__(self, shell: Shell, site: Site) -> None:
         self._reader, self._site = FileReader(shell), site
+        self._uploads: dict[str, UploadStore] = {}
 
     async def attempts(self, folder: str, run: int, index: int) -> dict[str, int]:
         piece = await self._reader.piece(folder, attempt_index.place(run, index), -MAX_READ)
@@ -28,6 +39,52 @@ class SharedFolderFiles(JobFiles):
         return self._reader
 
     def namespace_folder(self, namespace: str) -> str:
+        return f"{self._root()}/jobs/{namespace}"
+
+    def uploads(self, namespace: str) -> UploadStore:
+        folder = uploads_folder(self._root(), namespace)
+        return self._uploads.setdefault(folder, UploadStore(self._reader, folder))
+
+    async def reports(self, folder: str, run: int, indexes: Sequence[int]) -> dict[int, Staged]:
+        """Read, by index, what each task's latest attempt has reported of its outputs."""
+        notes = {index: "/".join(attempt_index.place(run, index)) for index in indexes}
+        ends = await self._reader.ends(folder, [*notes.values()], "tail", _LINE_BYTES)
+        paths = {
+            index: f"{Token([*tokens][-1]).joined_by('/')}/staged-outputs"
+            for index, note in notes.items()
+            if (tokens := attempt_index.parse(ends.get(note, "")))
+        }
+        texts = await self._reader.ends(folder, [*paths.values()], "head", _REPORT_BYTES)
+        found = {index: records.parse_report(texts.get(path, "")) for index, path in paths.items()}
+        return {index: report for index, report in found.items() if report}
+
+    async def set_aside(self, folder: str, run: int, revision: int, names: Sequence[str]) -> None:
+        """Move these tasks' folders out of the run's. It is safe to repeat under the same revision."""
+        for start in range(0, len(names), _FOLDERS_PER_CALL):
+            lines = "".join(f"{name}\n" for name in names[start : start + _FOLDERS_PER_CALL])
+            await self._change(folder, f"jf_set_aside {run} {revision}", lines.encode())
+
+    async def keep_rows(self, folder: str, digest: str, packed: bytes) -> bool:
+        """Leave a copy of an array's rows in its folder. False if that does not exist."""
+        return await self._change(folder, join(["jf_keep_rows", f"rows-{digest}"]), packed)
+
+    async def rows(self, folder: str, digest: str) -> bytes:
+        piece = await self._reader.piece(folder, [f"rows-{digest}"], 0)
+        return piece.data if piece else b""
+
+    async def _change(self, folder: str, call: str, data: bytes) -> bool:
+        """Call a function of login/tasks.sh in a job's folder. False if the job has none."""
+        # A file system that is away must not pass for a folder that was never made.
+        lines = [
+            join(["cd", f"{self._root()}/jobs"]) + " || exit",
+            join(["cd", folder]) + " 2>/dev/null || exit 0",
+        ]
+        reply, output = await self._reader.pipe("\n".join([_TASKS, *lines, f"{call} && echo done"]), data)
+        if reply.status:
+            raise Unreadable(reply.words)
+        return bool(output)
+
+    def _root(self) -> str:
         if not self._site.root:
             raise BackendError(NotReadyReason.CONNECTING, "The backend has not opened its workRoot yet")
-        return f"{self._site.root}/jobs/{namespace}"
+        return self._site.root

@@ -128,6 +128,7 @@ class Submitter:
             command=command,
             work_dir=None if plan.working_dir else setting.work_dir,
             staged=[task.handle.token.position_text for task in group] if on_login else (),
+            uploads=[one.upload for one in plan.job.spec.inputs if one.upload],
             entry=Entry.of(plan.job, folder.job, self._site.backend_uid) if plan.job.status.lineage else None,
         )
 

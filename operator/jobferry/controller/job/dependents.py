@@ -45,7 +45,8 @@ class Dependents:
             job, lambda name: self._known.get((namespace, name)), in_a_cycle=key in self._suspects
         )
         left = self._settled_at.get(key, 0) - clock.monotonic()
-        if verdict is None and left > 0 and not edits.has_begun(upcoming(job)):
+        adds_tasks = job.spec.per_task or job.key_column
+        if verdict is None and left > 0 and (adds_tasks or not edits.has_begun(upcoming(job))):
             self._wake_later(key, left)
             return _SETTLING
         return verdict
@@ -73,8 +74,11 @@ class Dependents:
             self._known[key] = after
         if body is None:
             self._settled_at.pop(key, None)
-        elif not is_observed(body) and any(self._has_ended((key[0], name)) for name in _sources(body)):
+        elif after and not is_observed(body) and self._reads_results(key[0], body, after):
             self._settled_at[key] = clock.monotonic() + SETTLE
+        for other in self._dependents.get(key, ()):
+            if other in self._known and key[1] in self._known[other].per_task:
+                self._wake(other)
         if before == after:
             return
         for name in before.needs if before else ():
@@ -89,8 +93,11 @@ class Dependents:
         if (before.awaits if before else ()) != (after.awaits if after else ()):
             self._review_cycles(key)
 
-    def _has_ended(self, key: Key) -> bool:
-        return key in self._known and bool(self._known[key].ending)
+    def _reads_results(self, namespace: str, body: Object, own: Upstream) -> bool:
+        """True if the job could go ahead at once on what another job has made."""
+        sources = (self._known.get((namespace, name)) for name in _sources(body))
+        followed = (self._known.get((namespace, name)) for name in own.per_task)
+        return any(one and one.ending for one in sources) or any(one and one.has_tasks for one in followed)
 
     def _review_cycles(self, changed: Key) -> None:
         """Wake every job in a cycle that this job's change may have made or broken."""
@@ -148,6 +155,15 @@ def summary(body: Object) -> Upstream:
     # One that was cancelled or refused before any submission can still adopt a run.
     waits |= finished and status.keys().isdisjoint(("lineage", "attempt", "array", "leftovers"))
     is_new = waits and status.get("run", 1) == 1 and "attempts" not in status
+    tasks = status.get("tasks", {})
+    # An array's first batch is recorded before it has looked for a run to adopt.
+    has_array = "array" in status and bool(not is_new or tasks.get("succeeded"))
+    array = UpstreamRun(
+        name=metadata["name"],
+        run=status.get("run", 1),
+        token=status.get("array", {}).get("id"),
+        per_task=True,
+    )
     return Upstream(
         Phase(status["phase"]) if ended else None,
         tuple(dict.fromkeys(needs)),
@@ -155,6 +171,9 @@ def summary(body: Object) -> Upstream:
         _held(body, needs) if ended else needs,
         None if is_new else run_of(body),
         finished,
+        array if has_array or not is_new else None,
+        has_array and is_observed(body),
+        tuple(need["name"] for need in body["spec"].get("dependsOn", []) if need.get("perTask")),
     )
 
 
@@ -162,7 +181,11 @@ def run_of(body: Object) -> UpstreamRun:
     """Return what tells a job's latest run, and its latest try within that, from all others."""
     status = body["status"]
     tokens = status.get("lineage", {}).get("tokens") or [status.get("attempt", {}).get("token")]
-    return UpstreamRun(name=body["metadata"]["name"], run=status.get("run", 1), token=tokens[-1])
+    # Removing a row changes an array's files, and submits nothing.
+    revision = status.get("array", {}).get("resets", [{}])[-1].get("revision")
+    return UpstreamRun(
+        name=body["metadata"]["name"], run=status.get("run", 1), token=tokens[-1], revision=revision
+    )
 
 
 def is_observed(body: Object) -> bool:

@@ -45,5 +45,11 @@ def announce(writer: Writer, job: BatchJob, status: JobStatus, preflight: Prefli
         writer.event(names.JOB, job.metadata, status.reason or "", status.message or "", warning=warning)
 
 
+def announce_rows(writer: Writer, job: BatchJob, note: str) -> None:
+    """Post what an edit of an array's rows has changed, if there was one."""
+    if note:
+        writer.event(names.JOB, job.metadata, "RowsChanged", note)
+
+
 def _outdated(status: JobStatus) -> str | None:
     return next((one.message for one in status.conditions if one.type == OUTDATED), None)

@@ -88,6 +88,7 @@ class Preflight:
             work_dir=places.work_dir,
             time_limit=plan.asked_time if plan else None,
             memory=plan.asked_memory if plan else None,
+            cpus=plan.all_cpus if plan else None,
             given_name=plan.name if plan else None,
             most_time=units.seconds(limits.time_limit) if limits.time_limit else None,
             most_memory=units.format_mebibytes(units.mebibytes(limits.memory) // nodes)

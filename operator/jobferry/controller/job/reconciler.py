@@ -25,6 +25,8 @@ from jobferry.controller.job.references import References
 from jobferry.controller.job.rows import ArrayRows
 from jobferry.controller.job.snapshots import Snapshots
 from jobferry.controller.job.state import JobState, Progress
+from jobferry.controller.job.task_folders import TaskFolders
+from jobferry.controller.job.tasks import Revised, TaskReviser
 from jobferry.controller.writer import Writer
 from jobferry.kube.cache import Key, key_of, version_of
 from jobferry.kube.caches import Caches
@@ -52,6 +54,7 @@ class JobReconciler:
         self._placer = Placer(backends, self.queue.add)
         self._dependents = Dependents(self._cache, self.queue.add, self.queue.add_later)
         self._adopter = Adopter(caches, backends, writer, self.queue)
+        self._task_folders = TaskFolders(backends)
         self._cache.listeners.append(self._job_changed)
 
     async def _reconcile(self, key: Key) -> None:
@@ -63,7 +66,7 @@ class JobReconciler:
         if why := formats.later_status(body):
             return self._leave_alone(body, state, why)
         progress = state.progress = state.progress or Progress(
-            LiveAttempts(key), ArrayRows(self._api), Snapshots(self._api)
+            LiveAttempts(key), ArrayRows(self._api, self._task_folders), Snapshots(self._api)
         )
         if (pause := progress.not_before - clock.monotonic()) > 0:
             return self.queue.add_later(key, pause)
@@ -80,15 +83,18 @@ class JobReconciler:
 
         self._adopter.note_run_of_format_1(job, state)
         stored, job = job.status, self._dependents.with_outdated_inputs(reruns.applied(job))
-        target = await self._find_target(job, body, progress)
-        if target is None:
+        references = self._references(job)
+        revised = await self._revise(job, references, progress)
+        job = revised.job
+        target = await self._find_target(revised, body, references, progress)
+        if target is None or state.closed:
             return self.queue.add(key)
         evidence = progress.attempts.track(job, body, target.worker)
         settled = await self._adopter.settle(job, body, target, evidence, state)
         if settled is None:
             return None
         job, target = settled
-        decision = self._decide(job, evidence, target, state)
+        decision = self._decide(job, revised, evidence, target, state)
         # Until that job has its run, nothing could tell whether a result that this one adopts is stale.
         if not (job.status.pinned or (self._dependents.reads_a_new_job(job) and not decision.status.pinned)):
             searched = await self._adopter.search(
@@ -97,7 +103,7 @@ class JobReconciler:
             if searched is None:
                 return None
             if searched is not target:
-                target, decision = searched, self._decide(job, evidence, searched, state)
+                target, decision = searched, self._decide(job, revised, evidence, searched, state)
         self._placer.decided(key, target, decision)
         if decision.status != stored:
             saved = await self._save(job, body, decision, target, progress)
@@ -105,7 +111,8 @@ class JobReconciler:
                 return None
             job, body = saved
             progress.attempts.track(job, body, target.worker, own_write=True)
-        self._set_timers(key, decision, target, progress)
+            events.announce_rows(self._writer, job, revised.note)
+        self._set_timers(key, decision, target, progress, look_again=revised.look_again)
         return await self._act(job, body, decision, target, state)
 
     def _leave_alone(self, body: Object, state: JobState, why: str) -> None:
@@ -120,17 +127,27 @@ class JobReconciler:
             about = Metadata.model_validate(body["metadata"])
             self._writer.event(names.JOB, about, "LaterFormat", why, warning=True)
 
-    async def _find_target(self, job: BatchJob, body: Object, progress: Progress) -> Target | None:
+    async def _revise(self, job: BatchJob, references: References, progress: Progress) -> Revised:
+        """Ask what the job's dependencies allow, and bring an array's tasks up to date."""
+        key, verdict = (job.metadata.namespace, job.metadata.name), self._dependents.verdict(job)
+        if not (job.spec.array or job.status.array):
+            return Revised(job, verdict)
+        progress.reviser = progress.reviser or TaskReviser(self._api, progress.array_rows, self._task_folders)
+        return await progress.reviser.revise(job, verdict, references, lambda: self.queue.aside(key))
+
+    async def _find_target(
+        self, revised: Revised, body: Object, references: References, progress: Progress
+    ) -> Target | None:
         """Choose the backend, and plan what would be submitted there. None if anything changed meanwhile."""
+        job = revised.job
         key, now, candidates = key_of(body), clock.now(), self._placer.candidates(job)
-        if job.metadata.deletion_timestamp or is_over(job, self._dependents.verdict(job)):
+        if job.metadata.deletion_timestamp or is_over(job, revised.verdict):
             return self._placer.target(key, job, candidates, {}, now)
         backends = candidates.next_members(job.status, now)
         if may_submit(job.status) and not progress.attempts.is_accepted(job):
             backends += candidates.for_submission
         preflights = {}
         if backends:
-            references = self._references(job)
             for backend in backends:
                 preflights[backend] = await Preflight.of(
                     job, backend, references, progress.array_rows, progress.snapshots
@@ -140,7 +157,12 @@ class JobReconciler:
         return self._placer.target(key, job, candidates, preflights, now)
 
     def _decide(
-        self, job: BatchJob, evidence: Mapping[Token, Evidence], target: Target, state: JobState
+        self,
+        job: BatchJob,
+        revised: Revised,
+        evidence: Mapping[Token, Evidence],
+        target: Target,
+        state: JobState,
     ) -> Decision:
         """Ask the lifecycle for the next status and actions."""
         key = job.metadata.namespace, job.metadata.name
@@ -150,7 +172,9 @@ class JobReconciler:
             evidence,
             now=clock.now(),
             token=_new_token(),
-            upstream=self._dependents.verdict(job),
+            # Planning has taken a while, in which a job that this one needs may have been edited.
+            upstream=self._dependents.verdict(job) or revised.verdict,
+            tasks=revised.view,
             needed=self._dependents.is_needed(key) or self._adopter.is_searching(job, target, state),
         )
 
@@ -183,7 +207,9 @@ class JobReconciler:
             target.worker.record(Failures(job, decision.failures))
         return job, stored
 
-    def _set_timers(self, key: Key, decision: Decision, target: Target, progress: Progress) -> None:
+    def _set_timers(
+        self, key: Key, decision: Decision, target: Target, progress: Progress, *, look_again: bool
+    ) -> None:
         """Arrange the reconciles that no change of an object would bring."""
         if decision.status.array and not decision.status.finished:
             progress.not_before = clock.monotonic() + ARRAY_PAUSE
@@ -191,7 +217,7 @@ class JobReconciler:
             if moment:
                 self.queue.add_later(key, clock.seconds_until(moment))
         # Secrets and ConfigMaps are not watched.
-        if isinstance(target.preflight.obstacle, Retryable):
+        if look_again or isinstance(target.preflight.obstacle, Retryable):
             self.queue.add_later(key, progress.requeue_after)
             progress.requeue_after = min(progress.requeue_after * 1.5, _LONGEST_REQUEUE)
 

@@ -15,8 +15,9 @@ from jobferry.api.schema import MAX_TEXT
 from jobferry.api.status import Reason
 from jobferry.api.versions import UpstreamRun
 from jobferry.controller.job import dependents, sources
+from jobferry.controller.job.pairing import Pairing
 from jobferry.errors import Refusal
-from jobferry.kube.client import CONFIG_MAPS, JOBS, SECRETS, Api, ApiError, Resource
+from jobferry.kube.client import CONFIG_MAPS, JOBS, SECRETS, Api, ApiError, Object, Resource
 from jobferry.lifecycle.edits import digest
 from jobferry.plan import sizes
 from jobferry.plan.masks import Masks, texts_of
@@ -60,6 +61,8 @@ class References:
         self._versions: dict[tuple[Resource, str], str] = {}
         self._bytes_read = 0
         self._upstreams: dict[str, UpstreamRun] = {}
+        self.pairings: dict[str, Pairing] = {}
+        """The arrays that the job follows task by task, by name, as far as they have been read."""
         self.unready: str | None = None
         """Why the resolved references lack an input. The rest can still be checked."""
 
@@ -79,7 +82,9 @@ class References:
         if spec.script_from and ("\0" in (script or "") or not 0 < len(script or "") <= MAX_TEXT):
             raise Refusal("spec.scriptFrom must lead to a script of at most 128 KiB, without a NUL")
         variables = await self._from_objects() | await self._listed()
-        found = [one for wanted in spec.inputs for one in await self._sources(wanted, site)]
+        # An upload is a whole folder, which must not be written through the link of another input.
+        inputs = sorted(spec.inputs, key=lambda one: not one.upload or one.shared)
+        found = [one for wanted in inputs for one in await self._sources(wanted, site)]
         stores = [*(one.input.secret_name for one in found), *(output.secret_name for output in spec.outputs)]
         return ResolvedReferences(
             sources=found,
@@ -142,7 +147,15 @@ class References:
 
         It checks that job anew, since later tasks and retries come here long after the dependencies were met.
         """
-        body = await self._api.get(JOBS.path(self._job.metadata.namespace, name))
+        if name in self._job.spec.per_task:
+            pairing = self.pairings.get(name)
+            if not (found := sources.from_counterparts(wanted, pairing, site) if pairing else []):
+                self.unready = (
+                    f"Its input {wanted.path} comes from the tasks of job {name}, which has no files"
+                )
+                self.unready += ". Run that again" if pairing and pairing.job.status.expired else " yet"
+            return found
+        body = await self.job(name)
         if body and (why := formats.later_status(body)):
             self.unready = f"Its input {wanted.path} comes from job {name}. {why}"
             return []
@@ -160,6 +173,10 @@ class References:
                 raise
         self.unready = f"Its input {wanted.path} comes from job {name}, which has expired. Run that again"
         return []
+
+    async def job(self, name: str) -> Object | None:
+        """Fetch another job of the namespace. A cache could be behind."""
+        return await self._api.get(JOBS.path(self._job.metadata.namespace, name))
 
     async def file(self, source: FileSource) -> str:
         """Return the text of the ConfigMap key that `source` names."""

@@ -6,6 +6,7 @@ from jobferry.controller.backend.running import RunningBackend
 from jobferry.controller.job.attempts import LiveAttempts
 from jobferry.controller.job.rows import ArrayRows
 from jobferry.controller.job.snapshots import Snapshots
+from jobferry.controller.job.tasks import TaskReviser
 from jobferry.dispatch.errands import Errand
 from jobferry.dispatch.worker import BackendWorker
 from jobferry.kube.work_queue import Priority
@@ -20,6 +21,8 @@ class Progress:
     attempts: LiveAttempts
     array_rows: ArrayRows
     snapshots: Snapshots
+    reviser: TaskReviser | None = None
+    """Only an array has one."""
     not_before: float = 0
     """The earliest time for the next reconcile, on the steady clock."""
     requeue_after: float = FIRST_REQUEUE

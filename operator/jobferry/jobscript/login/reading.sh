@@ -46,24 +46,57 @@ jf_folders() {
     timeout "$2" du -k -d 1 . | head -c @MAX_READ@
 }
 
-# jf_resolve PATH: prints, in base64, the path with no link in it, if that is inside this folder.
-jf_resolve() {
-    jf_top=$(pwd -P) jf_target=$(readlink -f "./$1" && echo .)
-    [ "$jf_target" ] || jf_absent
-    jf_target=${jf_target%?.}/
-    case $jf_target in
-    "${jf_top%/}"/*) printf %s "${jf_target#"${jf_top%/}"/}" | base64 ;;
-    *) jf_refuse "$1 leads out of the working folder by a symbolic link" ;;
-    esac
+# jf_is_direct PATH: succeeds if no link leads to the path's folder from $jf_top, which is the current one.
+jf_is_direct() {
+    [ "${1%/*}" != "$jf_direct" ] || return 0
+    CDPATH='' cd -P "${1%/*}" 2>/dev/null || return
+    jf_real=$PWD
+    cd "$jf_top" || exit
+    jf_way=${1%/*}
+    [ "$jf_real" = "${jf_top%/}${jf_way#.}" ] && jf_direct=$jf_way
 }
 
-# jf_list NAME: prints, in base64, a letter for the kind, the path and a NUL for each file, and then `end`.
+# jf_list PATH [GLOB]: prints what the path leads to inside this folder, or else `matches`, and then the mode,
+# size, time and path of each file in it. Each record ends with two slashes, which no path has.
 jf_list() {
-    jf_check "$1"
+    jf_top=$(pwd -P) jf_direct=.
+    if [ "$2" ] && [ ! -e "./$1" ]; then
+        echo matches//
+        eval "set -- ./$2"
+    else
+        jf_target=$(readlink -f "./$1" && echo .)
+        [ "$jf_target" ] || jf_absent
+        jf_target=${jf_target%?.}
+        case $jf_target/ in
+        "${jf_top%/}"/*) set -- ".${jf_target#"${jf_top%/}"}" ;;
+        *) jf_refuse "$1 leads out of the working folder by a symbolic link" ;;
+        esac
+        [ -e "$1" ] || jf_absent
+        printf '%s//\n' "$1"
+    fi
     {
-        find "./$1" -type d -exec printf 'd%s\0' {} + \
-            -o -type f -perm -100 -exec printf 'x%s\0' {} + \
-            -o -type f -exec printf 'f%s\0' {} + \
-            -o -type l -exec printf 'l%s\0' {} + -o -exec printf 'o%s\0' {} + && printf end
-    } | head -c @MAX_READ@ | base64
+        # shellcheck disable=SC2016
+        for jf_path; do
+            if { [ -e "$jf_path" ] || [ -h "$jf_path" ]; } && jf_is_direct "$jf_path"; then printf '%s\0' "$jf_path"; fi
+        done | xargs -0 sh -c '[ $# = 0 ] || find "$@" -exec stat -c "%f %s %Y %n//" {} +' sh && printf end
+    } | head -c @MAX_BATCH@
+}
+
+# jf_archive: prints tar archives of the plain files whose paths are on its input. It leaves out any other.
+jf_archive() {
+    jf_top=$(pwd -P) jf_direct=.
+    # shellcheck disable=SC2016
+    while IFS= read -r jf_path; do
+        if jf_is_direct "./$jf_path" && [ -f "./$jf_path" ] && [ ! -h "./$jf_path" ] && [ -r "./$jf_path" ]; then
+            printf './%s\0' "$jf_path"
+        fi
+    done | xargs -0 sh -c '[ $# = 0 ] || tar -cf - "$@"' sh | head -c @MAX_BATCH@
+}
+
+# jf_ends head|tail BYTES: prints that end of each plain file whose path is on its input, below a line with it.
+jf_ends() {
+    jf_top=$(pwd -P) jf_direct=.
+    while IFS= read -r jf_path; do
+        if jf_is_direct "./$jf_path" && [ -f "./$jf_path" ] && [ ! -h "./$jf_path" ]; then echo "$jf_path"; fi
+    done | xargs "$1" -c "$2" /dev/null
 }

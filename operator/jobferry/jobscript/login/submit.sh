@@ -47,10 +47,11 @@ jf_tidy() {
 #   jf_is_first                 set in the session's first step
 #   jf_is_task, jf_last_line    see jf_can_keep_files
 #   jf_write FOLDER             writes the attempt's files
+#   jf_has_uploads              succeeds if the site has the uploads that the job names
 #   jf_is_ready                 succeeds once the login node has fetched the inputs
 #   jf_send                     runs the scheduler's submit command
 # With jf_journal, it also defines what journal.sh needs.
-# It prints `later`, `unclear`, `staging`, what jf_look found, or `receipt` and the receipt. If it cannot
+# It prints `later`, `unclear`, `missing`, `staging`, what jf_look found, or `receipt` and the receipt. If it cannot
 # write, it prints nothing, and lets the next steps go on.
 jf_submit() {
     [ "$jf_is_first" ] || [ "${EPOCHSECONDS:-$(date +%s)}" -le "$jf_last_start" ] || { echo later; exit 1; }
@@ -76,6 +77,7 @@ jf_submit() {
         { jf_write "$jf_marker" && mv -f "$@" .; } || { rm -rf "$jf_marker"; exit 0; }
     set +C
     umask "$jf_umask"
+    jf_has_uploads || { rm -rf "$jf_marker"; echo missing; exit 0; }
     jf_is_ready || { rm -rf "$jf_marker"; echo staging; exit 0; }
     jf_said=$(jf_send 2>&1)
     jf_status=$?

@@ -53,16 +53,21 @@ def follow_batch(
     backend: BackendView,
     evidence: Mapping[Token, Evidence],
     desired: DesiredState,
+    stale: int,
     now: datetime,
 ) -> tuple[Batch, list[Task]]:
-    """Bring each live task of a batch one step further, and return the updated batch and the tasks."""
+    """Bring each live task of a batch one step further, and return the updated batch and the tasks.
+
+    A task in `stale` is taken back unless it has started.
+    """
     members, tasks = list(indexes.members(batch.indexes)), []
     asked = Privileged(requested=desired.privileged)
     desired = replace(desired, withdraw=desired.withdraw or bool(batch.outdated))
     for position, attempt in batch.attempts(placement).items():
         known = evidence.get(attempt.token, _NOTHING)
         standing = _standing(batch, position, members[position], attempt).but(privileged=asked)
-        step = follow(standing, backend, known, desired, now)
+        wanted = replace(desired, withdraw=True) if stale >> members[position] & 1 else desired
+        step = follow(standing, backend, known, wanted, now)
         ambiguous = isinstance(known.submit_error, Ambiguous) and not step.status.native_id
         tasks.append(Task(batch, position, members[position], step, known.observation, ambiguous))
     live = [task for task in tasks if not task.over]

@@ -11,9 +11,9 @@ from jobferry.api.status import JobStatus, Reason
 from jobferry.api.tasks import ArrayState, Failure
 from jobferry.api.token import Token
 from jobferry.lifecycle import desired_state, edits, keeping, overflow
-from jobferry.lifecycle.array import refill, summary, tally
+from jobferry.lifecycle.array import refill, resets, summary, tally
 from jobferry.lifecycle.array.batches import Task, follow_batch
-from jobferry.lifecycle.decision import Action, BackendView, Decision
+from jobferry.lifecycle.decision import Action, BackendView, Decision, TaskView
 from jobferry.lifecycle.desired_state import DesiredState
 from jobferry.lifecycle.evidence import Evidence, Refused, Retryable
 from jobferry.lifecycle.follow import LOOKING
@@ -26,6 +26,7 @@ def advance(
     backend: BackendView | Retryable,
     evidence: Mapping[Token, Evidence],
     upstream: Refused | Retryable | None,
+    view: TaskView,
     now: datetime,
     token: Token,
 ) -> Decision:
@@ -46,13 +47,18 @@ def advance(
         everything = indexes.below(backend.task_count)
         state = ArrayState(
             total=backend.task_count,
+            id=token,
+            key=job.key_column,
+            source=resets.source_of(job.spec) if job.key_column else None,
+            rerun=resets.rerun_of(job.spec),
             rows=backend.rows,
             numbers=backend.numbers,
             from_script=backend.array_from_script or None,
             placement=backend.placement,
             remaining=everything,
         )
-    return _advance(job.but(status=status), state, backend, evidence, now, token)
+        status = status.but(upstreams=[*view.upstreams] or None)
+    return _advance(job.but(status=status), state, backend, evidence, view, now, token)
 
 
 def _advance(
@@ -60,6 +66,7 @@ def _advance(
     state: ArrayState,
     backend: BackendView | Retryable,
     evidence: Mapping[Token, Evidence],
+    view: TaskView,
     now: datetime,
     token: Token,
 ) -> Decision:
@@ -79,8 +86,9 @@ def _advance(
     desired = replace(desired, withdraw=desired.withdraw or too_many_failed)
 
     state, tasks = _follow(state, backend, evidence, desired, now)
-    state, failures = tally.count(state, [task for task in tasks if task.over], spec.retry, now)
-    status = tally.with_history(job.status, failures)
+    over = [task for task in tasks if task.over]
+    state, failures = tally.count(state, over, spec.retry, view, now)
+    status = tally.with_usage(tally.with_history(job.status, failures), over)
     if not state.remaining:
         status = keeping.with_delivery(status, whole=True)
     elif any(_leaves_outputs(job, task) for task in tasks):
@@ -93,8 +101,9 @@ def _advance(
     if not state.batches and new_work and not (spec.cancel or job.metadata.deletion_timestamp):
         again = Retryable(Reason.SUBMITTING, f"{edits.what_changed(status)}, so a new run follows")
         return Decision(waiting(edits.start_over(spec, status.but(array=state)), again), failures=failures)
-    if not state.batches and (ending or not (state.untried or state.cohorts)):
-        return Decision(summary.final(status, state, ended), failures=failures)
+    has_more = state.untried or state.cohorts or state.stale or not view.is_current
+    if not state.batches and (ending or not has_more):
+        return Decision(summary.final(status, state, view, ended), failures=failures)
 
     fill = refill.Refill(state)
     if not isinstance(hold, Retryable) and not ending and isinstance(backend, BackendView):
@@ -107,16 +116,16 @@ def _advance(
             # A submission would make a purged folder look whole, and its tasks as if they had never started.
             hold = LOOKING
         else:
-            status, state = _placed(status, state, backend)
-            room = backend.room + sum(task.over for task in tasks)
-            fill = refill.refill(state, spec, replace(backend, room=room), now, token)
+            status, state = _placed(status, state, backend, view)
+            room = backend.room + len(over)
+            fill = refill.refill(state, spec, replace(backend, room=room), view, now, token)
             hold = fill.hold
     actions: dict[Token, Action] = {task.attempt.token: task.step.action for task in live if task.step.action}
     for batch in fill.state.batches[len(state.batches) :]:
         actions |= {attempt.token: Action.SUBMIT for attempt in batch.attempts(state.placement).values()}
     wakes = [*(task.step.wake for task in live), *(cohort.due for cohort in fill.state.cohorts)]
     return Decision(
-        summary.interim(status, fill.state, live, hold if isinstance(hold, Retryable) else None, now),
+        summary.interim(status, fill.state, live, hold if isinstance(hold, Retryable) else None, view, now),
         task_actions=actions,
         failures=failures,
         wake=min((wake for wake in wakes if wake and wake > now), default=None),
@@ -133,7 +142,7 @@ def _leaves_outputs(job: BatchJob, task: Task) -> bool:
 
 def _too_many_failed(job: BatchJob, state: ArrayState) -> bool:
     most = (job.spec.array or Array()).max_failed
-    return most is not None and state.failed.bit_count() > most
+    return most is not None and (state.failed & ~state.unmet).bit_count() > most
 
 
 def _follow(
@@ -147,7 +156,8 @@ def _follow(
     if isinstance(backend, Retryable):
         return state, []
     followed = [
-        follow_batch(batch, state.placement, backend, evidence, desired, now) for batch in state.batches
+        follow_batch(batch, state.placement, backend, evidence, desired, state.stale, now)
+        for batch in state.batches
     ]
     tasks = [task for _, own in followed for task in own]
     # A task that has been found at the backend's new address shows that it is the same site.
@@ -156,7 +166,9 @@ def _follow(
     return state.but(batches=batches, placement=next(places, state.placement)), tasks
 
 
-def _placed(status: JobStatus, state: ArrayState, backend: BackendView) -> tuple[JobStatus, ArrayState]:
+def _placed(
+    status: JobStatus, state: ArrayState, backend: BackendView, view: TaskView
+) -> tuple[JobStatus, ArrayState]:
     """Move an array that has nothing in a scheduler to the backend that its spec now leads to.
 
     A folder that it leaves behind is noted for later removal.
@@ -164,8 +176,8 @@ def _placed(status: JobStatus, state: ArrayState, backend: BackendView) -> tuple
     if state.batches:
         return status, state
     left = [place for place in status.folders if place.where != backend.placement.where]
-    tasks = (status.tasks or summary.counts(state, None)).but(record=backend.record)
-    scattered = state.remaining.bit_count() < state.total and _is_new_place(status, state, backend)
+    tasks = (status.tasks or summary.counts(state, None, view)).but(record=backend.record)
+    scattered = state.succeeded and _is_new_place(status, state, backend)
     status = status.but(secrets_version=status.secrets_version or backend.secrets_version)
     return (
         status.but(leftovers=left or None, work_dir=backend.work_dir, tasks=tasks),

@@ -12,12 +12,14 @@ from jobferry.api.status import Reason
 from jobferry.api.tasks import ArrayState, Batch, Cohort
 from jobferry.api.token import Token
 from jobferry.lifecycle import desired_state, retries
-from jobferry.lifecycle.decision import BackendView
+from jobferry.lifecycle.decision import BackendView, TaskView
 from jobferry.lifecycle.evidence import Retryable
 
 LARGEST_BATCH = 1000
 # These bound the size of the status. So does waiting until a tenth of the places are free.
 MOST_BATCHES = 64
+# Tasks that follow those of another array become ready a few at a time, and each few are a batch.
+_MOST_SMALL_BATCHES = 500
 _MOST_WAITING = 2000
 _SMALLEST_SHARE = 0.1
 
@@ -33,23 +35,27 @@ class Refill:
     """Why no task was added, if the status should say so."""
 
 
-def refill(state: ArrayState, spec: JobSpec, backend: BackendView, now: datetime, token: Token) -> Refill:
+def refill(
+    state: ArrayState, spec: JobSpec, backend: BackendView, view: TaskView, now: datetime, token: Token
+) -> Refill:
     """Add batches of waiting tasks, as far as the array's parallelism and the backend's room allow.
 
     Tasks that are tried again go before those that have had no turn.
     """
     parallelism = (spec.array and spec.array.parallelism) or backend.parallelism
     window = min(parallelism or backend.max_jobs, backend.max_jobs)
+    most_batches = _MOST_SMALL_BATCHES if spec.per_task else MOST_BATCHES
+    may_start = view.ready & ~state.stale
     ready = _merged([cohort for cohort in state.cohorts if cohort.due is None or cohort.due <= now])
     pausing = [cohort for cohort in state.cohorts if cohort.due and cohort.due > now]
-    untried = state.untried if state.waiting.bit_count() < _MOST_WAITING else 0
-    candidates = sum(cohort.indexes.bit_count() for cohort in ready) + untried.bit_count()
+    untried = state.untried & may_start if state.waiting.bit_count() < _MOST_WAITING else 0
+    candidates = sum((cohort.indexes & may_start).bit_count() for cohort in ready) + untried.bit_count()
     if not candidates:
         pause = Retryable(Reason.RETRY_BACKOFF, "Tasks pause before their next attempt")
-        return Refill(state, hold=pause if pausing else None)
+        return Refill(state, hold=pause if pausing else view.wait)
     worthwhile = min(candidates, math.ceil(window * _SMALLEST_SHARE))
     wanted = min(candidates, window - state.live_count)
-    if wanted < worthwhile or len(state.batches) >= MOST_BATCHES:
+    if wanted < worthwhile or len(state.batches) >= most_batches:
         return Refill(state)
     # With nothing in the scheduler, an array takes what it can get.
     if backend.room < (worthwhile if state.batches else 1):
@@ -57,8 +63,8 @@ def refill(state: ArrayState, spec: JobSpec, backend: BackendView, now: datetime
 
     batches, left, cursor, rest = [*state.batches], min(wanted, backend.room), state.cursor, []
     for cohort in [*ready, Cohort(indexes=untried)]:
-        waiting = cohort.indexes
-        while waiting and left and len(batches) < MOST_BATCHES:
+        waiting = cohort.indexes & may_start
+        while waiting and left and len(batches) < most_batches:
             chosen = indexes.lowest(waiting, min(left, LARGEST_BATCH))
             batch = Batch(
                 token=Token(_derived(token, len(batches))),
@@ -68,6 +74,7 @@ def refill(state: ArrayState, spec: JobSpec, backend: BackendView, now: datetime
                 submit_time=now,
                 time_limit=retries.time_limit(spec.retry, cohort.retries, backend),
                 memory=retries.memory(spec.retry, cohort.retries, backend),
+                cpus=backend.cpus,
                 given_name=backend.given_name,
             )
             batches.append(batch)
@@ -76,9 +83,12 @@ def refill(state: ArrayState, spec: JobSpec, backend: BackendView, now: datetime
                 left - chosen.bit_count(),
                 max(cursor, chosen.bit_length()),
             )
-        rest.append(cohort.but(indexes=waiting))
+        rest.append(cohort.but(indexes=waiting | cohort.indexes & ~may_start))
     cohorts = [*pausing, *(cohort for cohort in rest[:-1] if cohort.indexes)]
-    return Refill(state.but(batches=batches, cohorts=cohorts, cursor=cursor), max(0, wanted - backend.room))
+    after = state.but(batches=batches, cohorts=cohorts, cursor=cursor)
+    passed_over = (state.untried | state.unmet) & indexes.below(cursor)
+    skipped = passed_over & ~after.live
+    return Refill(after.but(skipped=skipped), max(0, wanted - backend.room))
 
 
 def _merged(cohorts: list[Cohort]) -> list[Cohort]:

@@ -2,41 +2,47 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import islice
 
 from jobferry.api import indexes
 from jobferry.api.status import JobStatus, Phase, Reason
-from jobferry.api.tasks import ArrayState, Tasks
-from jobferry.lifecycle import desired_state
+from jobferry.api.tasks import ArrayState, Failure, Tasks
+from jobferry.lifecycle import desired_state, whereabouts
 from jobferry.lifecycle.array.batches import Task
+from jobferry.lifecycle.decision import TaskView
 from jobferry.lifecycle.evidence import Retryable
-from jobferry.lifecycle.outcome import Outcome
+from jobferry.lifecycle.outcome import UNKNOWN_EXIT_CODE, Outcome
 from jobferry.lifecycle.transitions import finished
 
 _INDEXES_SHOWN = 1000
+_KEYS_SHOWN = 50
 _ORDINARY = (None, Reason.SUBMITTING, Reason.QUEUED, Reason.STARTING, Reason.RUNNING)
 
 
-def counts(state: ArrayState, record: str | None) -> Tasks:
-    """Count the array's tasks in each state."""
+def counts(state: ArrayState, record: str | None, view: TaskView) -> Tasks:
+    """Count the array's tasks in each state. One whose row has been removed counts until it has ended."""
     running = sum(batch.started.bit_count() for batch in state.batches)
     queued = sum((batch.accepted & ~batch.started).bit_count() for batch in state.batches)
-    succeeded, failed = state.total - state.remaining.bit_count(), state.failed
+    total = state.total - (state.dropped & ~state.live).bit_count()
+    succeeded, failed = state.succeeded.bit_count(), state.failed
+    keys = map(view.key, islice(indexes.members(failed), _KEYS_SHOWN))
     return Tasks(
-        total=state.total,
+        total=total,
         succeeded=succeeded,
         failed=failed.bit_count(),
         running=running,
         queued=queued,
-        pending=state.remaining.bit_count() - failed.bit_count() - running - queued,
-        progress=f"{succeeded}/{state.total}",
+        pending=total - succeeded - failed.bit_count() - running - queued,
+        progress=f"{succeeded}/{total}",
         failed_indexes=indexes.ranges(failed, _INDEXES_SHOWN),
+        failed_keys=[*filter(None, keys)] or None,
         record=record,
     )
 
 
-def _counted(status: JobStatus, state: ArrayState, now: datetime) -> tuple[JobStatus, Tasks]:
+def _counted(status: JobStatus, state: ArrayState, view: TaskView, now: datetime) -> tuple[JobStatus, Tasks]:
     """Put the array's state and counts into the status, with its submit and start times once it has them."""
-    tasks = counts(state, status.tasks.record if status.tasks else None)
+    tasks = counts(state, status.tasks.record if status.tasks else None, view)
     progressed = tasks.running or (status.tasks and tasks.succeeded > status.tasks.succeeded)
     times = {
         "submit_time": status.submit_time or (now if state.batches else None),
@@ -67,13 +73,18 @@ def _in_words(tasks: Tasks) -> str:
 
 
 def interim(
-    status: JobStatus, state: ArrayState, live: Sequence[Task], hold: Retryable | None, now: datetime
+    status: JobStatus,
+    state: ArrayState,
+    live: Sequence[Task],
+    hold: Retryable | None,
+    view: TaskView,
+    now: datetime,
 ) -> JobStatus:
     """Return the status of an unfinished array, with one phase, reason and message for all its tasks.
 
     `hold` says why no further tasks are submitted, if anything stops them.
     """
-    status, tasks = _counted(status, state, now)
+    status, tasks = _counted(status, state, view, now)
     # Not the running tasks' messages: only why others wait is news.
     waits = [
         task.step.status
@@ -92,7 +103,10 @@ def interim(
         reason = wait.reason if wait else hold.reason if hold and not state.batches else Reason.SUBMITTING
     why = wait.message if wait and (notable or phase is not Phase.RUNNING or not tasks.running) else None
     shown = next((task.step.status for task in live if task.native_id), status)
+    earliest = min(filter(None, (one.estimated_start_time for one in waits)), default=None)
+    start = whereabouts.estimate(status.estimated_start_time, earliest, status.submit_time)
     return status.but(
+        estimated_start_time=start if reason == Reason.QUEUED else None,
         phase=phase,
         reason=reason,
         message=". ".join(
@@ -103,9 +117,11 @@ def interim(
     )
 
 
-def final(status: JobStatus, state: ArrayState, now: datetime) -> JobStatus:
+def final(status: JobStatus, state: ArrayState, view: TaskView, now: datetime) -> JobStatus:
     """Return the status of an array that has ended, which is a success only if every task succeeded."""
-    status, tasks = _counted(status, state, now)
+    if state.failed and not (state.failure or state.halted):
+        state = state.but(failure=_first_failure(status, state, view))
+    status, tasks = _counted(status, state, view, now)
     words, halted = _in_words(tasks), state.halted
     cause = halted if halted and (halted.reason == Reason.CANCELLED or not state.failure) else state.failure
     if not state.remaining:
@@ -114,7 +130,28 @@ def final(status: JobStatus, state: ArrayState, now: datetime) -> JobStatus:
         return finished(status, Outcome(Reason.CANCELLED, f"{words}. The job was deleted"), now)
     if tasks.pending and not halted:
         words += ", which do not start, since more than maxFailed have failed"
-    said = f"Task {cause.index}: {cause.message}" if cause is state.failure else cause.message
+    said = (
+        f"Task {view.key(cause.index) or cause.index}: {cause.message}"
+        if cause is state.failure
+        else cause.message
+    )
     return finished(
         status, Outcome(Reason(cause.reason), f"{words}. {said}", cause.exit_code, cause.signal), now
+    )
+
+
+def _first_failure(status: JobStatus, state: ArrayState, view: TaskView) -> Failure:
+    """Describe a failed task of an array that has no details of one, as after that one was reset."""
+    own = state.failed & ~state.unmet
+    index = next(indexes.members(own or state.unmet))
+    if not own:
+        return Failure(
+            index=index, reason=Reason.DEPENDENCY_FAILED, message=view.why_unmet, exit_code=UNKNOWN_EXIT_CODE
+        )
+    past = next((one for one in reversed(status.attempts or ()) if one.index == index), None)
+    return Failure(
+        index=index,
+        reason=past.reason if past else Reason.ERROR,
+        message="It failed earlier in this run, as status.tasks.record tells",
+        exit_code=past.exit_code if past else UNKNOWN_EXIT_CODE,
     )

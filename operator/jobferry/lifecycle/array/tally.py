@@ -8,9 +8,10 @@ from jobferry.api.attempt import PastAttempt
 from jobferry.api.campaign import RetryRule
 from jobferry.api.status import JobStatus, Reason
 from jobferry.api.tasks import ArrayState, Cohort, Failure
-from jobferry.lifecycle import retries
+from jobferry.lifecycle import retries, usage
 from jobferry.lifecycle.array.batches import Task
 from jobferry.lifecycle.conditions import one_line
+from jobferry.lifecycle.decision import TaskView
 from jobferry.lifecycle.outcome import Outcome
 from jobferry.lifecycle.transitions import KEPT_ATTEMPTS, finished
 
@@ -23,7 +24,7 @@ _COHORTS_OF_A_KIND = 4
 
 
 def count(
-    state: ArrayState, ended: Sequence[Task], rules: Sequence[RetryRule], now: datetime
+    state: ArrayState, ended: Sequence[Task], rules: Sequence[RetryRule], view: TaskView, now: datetime
 ) -> tuple[ArrayState, Failures]:
     """Enter each ended task in the array's state as succeeded, to be submitted again, or failed for good.
 
@@ -32,11 +33,18 @@ def count(
     succeeded, failures = [], []
     for task in ended:
         outcome, batch = task.step.outcome, task.batch
+        # It was given a row or an input that has been replaced since, so how it ended says nothing.
+        if state.stale >> task.index & 1:
+            turn = 1 << task.index & state.remaining & indexes.below(state.cursor)
+            state = state.but(skipped=state.skipped | turn)
+            continue
         if outcome and outcome.reason is Reason.COMPLETED:
             succeeded.append(task.index)
             continue
         if outcome:
-            failures.append((_past(task, outcome, now), one_line(outcome.message)))
+            failures.append(
+                (_past(task, outcome, now).but(key=view.key(task.index)), one_line(outcome.message))
+            )
         if not outcome or (batch.outdated and not (outcome.final and task.index < state.cursor)):
             state = _requeued(state, task.index, [] if batch.outdated else batch.retries or [], None)
         elif not task.attempt.cancelling and (retry := retries.granted(rules, batch.retries, outcome)):
@@ -50,6 +58,14 @@ def with_history(status: JobStatus, failures: Failures) -> JobStatus:
     """Add failed attempts to the status's history, which keeps only the latest few."""
     history = [*(status.attempts or []), *(past for past, _ in failures)]
     return status.but(attempts=history[-KEPT_ATTEMPTS:] or None)
+
+
+def with_usage(status: JobStatus, ended: Sequence[Task]) -> JobStatus:
+    """Add what these attempts have used to the array's usage."""
+    total = status.usage
+    for task in ended:
+        total = usage.added(total, task.attempt, task.seen)
+    return status.but(usage=total)
 
 
 def _past(task: Task, outcome: Outcome, now: datetime) -> PastAttempt:

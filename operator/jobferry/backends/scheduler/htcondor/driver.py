@@ -54,9 +54,7 @@ class HTCondor(Driver):
 
     title = "HTCondor"
     capabilities = Capabilities(
-        honours=fields.BY_JOB_SCRIPT
-        | {"account", "nativeArgs"}
-        | fields.resources("gpu", "gpuModel", "disk"),
+        honours=fields.WITH_LOGIN | {"account", "nativeArgs"} | fields.resources("gpu", "gpuModel", "disk"),
         split_options=options.split_options,
         placeholders=options.PLACEHOLDERS,
     )

@@ -61,7 +61,7 @@ class Lsf(Driver):
 
     title = "LSF"
     capabilities = Capabilities(
-        honours=fields.BY_JOB_SCRIPT
+        honours=fields.WITH_LOGIN
         | {"queue", "account", "nativeArgs"}
         | fields.resources("gpu", "gpuModel", "disk", "nodes", "tasksPerNode"),
         directive="#BSUB",

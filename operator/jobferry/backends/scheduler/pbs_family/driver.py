@@ -32,9 +32,7 @@ from jobferry.plan.model import Plan
 
 # Each site has its own names for these resources.
 _HONOURED = (
-    fields.BY_JOB_SCRIPT
-    | {"queue", "account", "nativeArgs"}
-    | fields.resources("gpu", "nodes", "tasksPerNode")
+    fields.WITH_LOGIN | {"queue", "account", "nativeArgs"} | fields.resources("gpu", "nodes", "tasksPerNode")
 )
 CAPABILITIES = Capabilities(
     honours=_HONOURED,

@@ -42,13 +42,15 @@ def observation(native_id: str, values: Mapping[str, str], states: States) -> Ob
     elif stage is Stage.WAITING:
         comment = _AMOUNTS.sub("", comment)
     hosts = re.findall(r"(?:^|\+)([^/+]+)/", values.get("exec_host", ""))
+    used = re.fullmatch("([0-9]{1,9}):([0-9]{2}):([0-9]{2})", values.get("resources_used.cput", ""))
     return Observation(
         stage=stage,
         native_id=native_id,
         native_state=state,
         reason=reason,
         detail="" if stage in (Stage.RUNNING, Stage.ENDING) else comment,
-        node=hosts[0] if hosts else "",
+        node=",".join(dict.fromkeys(hosts))[:2000],
+        cpu_seconds=int(used[1]) * 3600 + int(used[2]) * 60 + int(used[3]) if used else None,
     )
 
 

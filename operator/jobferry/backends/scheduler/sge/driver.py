@@ -65,7 +65,7 @@ class GridEngine(Driver):
     sweeps = True
     capabilities = Capabilities(
         # Each site has its own names for GPU models and disk, and its own environments that span nodes.
-        honours=fields.BY_JOB_SCRIPT
+        honours=fields.WITH_LOGIN
         | {"queue", "account", "nativeArgs"}
         | fields.resources("gpu", "tasksPerNode"),
         directive="#$",

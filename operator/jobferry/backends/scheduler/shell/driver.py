@@ -52,7 +52,7 @@ class Host(Driver):
     """The driver for a host without a scheduler, where host.sh keeps the queue."""
 
     title = "Shell"
-    capabilities = Capabilities(honours=fields.BY_JOB_SCRIPT)
+    capabilities = Capabilities(honours=fields.WITH_LOGIN)
     job_id = "$JOBFERRY_HOST_ID"
     queued_state = "QUEUED"
     running_state = "RUNNING"

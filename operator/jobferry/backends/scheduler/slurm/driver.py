@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from shlex import join, quote
 from typing import ClassVar
@@ -11,6 +11,7 @@ from jobferry.api import units
 from jobferry.api.backend import BackendSpec
 from jobferry.backends.contract import Handle, Report
 from jobferry.backends.scheduler.driver import (
+    Accounted,
     Arrays,
     Complaint,
     Cpus,
@@ -23,7 +24,7 @@ from jobferry.backends.scheduler.driver import (
     seconds_back,
     unreadable,
 )
-from jobferry.backends.scheduler.slurm import rows, steps
+from jobferry.backends.scheduler.slurm import rows, steps, usage
 from jobferry.backends.scheduler.slurm.options import HAZARDS, PLACEHOLDERS, split_options
 from jobferry.lifecycle.evidence import Stage
 from jobferry.plan import fields
@@ -35,6 +36,7 @@ from jobferry.plan.native import Count
 _SACCT = f"SLURM_BITSTR_LEN=0 sacct -X -n -p -o {rows.SACCT_FIELDS}"
 # One argument holds 128 KiB.
 _JOBS_PER_SACCT = 2500
+_USAGE_SECONDS = 10
 _LISTABLE_NAME = re.compile(r"[\w.+-]{1,50}", re.ASCII)
 
 
@@ -43,7 +45,7 @@ class Slurm(Driver):
 
     title = "Slurm"
     capabilities = Capabilities(
-        honours=fields.BY_JOB_SCRIPT
+        honours=fields.WITH_LOGIN
         | {"queue", "account", "nativeArgs"}
         | fields.resources("gpu", "gpuModel", "disk", "nodes", "tasksPerNode"),
         directive="#SBATCH",
@@ -126,6 +128,7 @@ class Slurm(Driver):
         self._stands_alone = False
         """It is in no federation, which squeue would otherwise ask about each time."""
         self._version: str | None = None
+        self._has_accounting = True
         self._rows: dict[str, list[ListedJob]] = {}
         """The latest listing by line, since most of the next will be the same."""
 
@@ -138,6 +141,7 @@ class Slurm(Driver):
         version = re.search(
             r"^slurm\S* (\d[\w.-]{0,30})", self.answer(replies["version"], "sbatch"), re.MULTILINE
         )
+        self._has_accounting = True
         self._version = version[1] if version else None
         return Report(version=self._version)
 
@@ -179,7 +183,9 @@ class Slurm(Driver):
     def listing_steps(self) -> Steps:
         # By user, since a list of ids makes squeue fetch every job of the cluster.
         local = " --local" if self._stands_alone else ""
-        return {"squeue": f"squeue --all{local} -r -u \"$(id -u)\" -t all -O '{rows.SQUEUE_FIELDS}'"}
+        command = f"squeue --all{local} -r -u \"$(id -u)\" -t all -O '{rows.SQUEUE_FIELDS}'"
+        # Seconds since 1970 need no time zone.
+        return {"squeue": f"SLURM_TIME_FORMAT=%s {command}"}
 
     def parse_listing(self, replies: Replies) -> Listing:
         output = self.answer(replies["squeue"], "squeue")
@@ -221,6 +227,17 @@ class Slurm(Driver):
         useless = (one for one in replies.values() if one.status or (one.out.strip() and "|" not in one.out))
         words = next((" ".join(reply.words.split())[:200] for reply in useless), "")
         return Listing(ended, gap=words and f"sacct gives no usable answer: {words}")
+
+    def usage_steps(self, ids: Sequence[str]) -> Steps:
+        jobs = [one for one in ids if re.fullmatch("[0-9_]+", one)][:_JOBS_PER_SACCT]
+        # Results must not wait for an accounting that hangs.
+        command = f"timeout {_USAGE_SECONDS} {usage.SACCT} --jobs {','.join(jobs)}"
+        return {"sacct": command} if jobs and self._has_accounting else {}
+
+    def parse_usage(self, replies: Replies) -> Mapping[str, Accounted]:
+        # After a failure it is not asked again until the next probe.
+        self._has_accounting = not replies["sacct"].status
+        return usage.parse(map(str.strip, replies["sacct"].out.splitlines()))
 
     def cancel_command(self, ids: Sequence[str]) -> str:
         return join(["scancel", *ids])

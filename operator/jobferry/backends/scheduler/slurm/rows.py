@@ -2,15 +2,16 @@
 
 import re
 from dataclasses import replace
+from datetime import UTC, datetime
 from itertools import chain, islice
 
 from jobferry.api.token import ISSUED_TOKEN, Token
 from jobferry.backends.scheduler.driver import ListedJob, garbled, token_in
 from jobferry.backends.scheduler.slurm import states
 from jobferry.lifecycle.array.refill import LARGEST_BATCH
-from jobferry.lifecycle.evidence import Observation
+from jobferry.lifecycle.evidence import Observation, Stage
 
-SQUEUE_FIELDS = "JobArrayID:|,Name:|,State:|,exit_code:|,NodeList:|,Reason:|,WorkDir:|"
+SQUEUE_FIELDS = "JobArrayID:|,Name:|,State:|,exit_code:|,NodeList:|,Reason:|,StartTime:|,WorkDir:|"
 SQUEUE_HEADER = "JOBID|NAME|STATE|EXIT_CODE|NODELIST|REASON|"
 """The start of the header."""
 SACCT_FIELDS = "JobID,JobName,State,ExitCode,NodeList,WorkDir"
@@ -21,10 +22,12 @@ _ELEMENTS = rf"_\[(?P<ranges>{_RANGE}(?:,{_RANGE})*)(?:%\d+)?\]"
 _ID = rf"(?P<job>\d+)(?:_(?P<tasks>\d{{1,9}})|{_ELEMENTS}|\+(?P<part>\d+))?"
 _START = rf"{_ID}\|(?P<name>.*?)\|(?P<state>[A-Z_]+|\?)"
 _FOLDER = r"(?:(?P<folder>/.*)?\|)?"
+_START_TIME = r"(?:(?:(?P<start>[0-9]{10})|[0-9T:-]+|N/A|Unknown|None)\|)?"
 _CODES = r"(?P<code>\d{1,3}):(?P<signal>\d{1,3})"
 # Up to 22.05, squeue prints the raw wait status. From 23.02 it prints CODE:SIGNAL, or nothing, as sacct does.
 _SQUEUE_ROW = re.compile(
-    rf"{_START}\|(?:{_CODES}|(?P<status>-?\d{{1,10}}))?\|(?P<nodes>[^|]*)\|(?P<why>.*?)\|{_FOLDER}", re.ASCII
+    rf"{_START}\|(?:{_CODES}|(?P<status>-?\d{{1,10}}))?\|(?P<nodes>[^|]*)\|(?P<why>.*?)\|{_START_TIME}{_FOLDER}",
+    re.ASCII,
 )
 _SACCT_ROW = re.compile(rf"{_START} ?(?P<why>[^|]*)\|(?:{_CODES})?\|(?P<nodes>[^|]*)\|{_FOLDER}", re.ASCII)
 # Slurm resolves links, so nothing is known about the folders above.
@@ -37,11 +40,14 @@ def queued(line: str) -> list[ListedJob]:
     if row is None:
         return _unreadable(line)
     if row["status"] is None:
-        return _entries(row, _observation(row, row["code"], row["signal"]))
-    status = int(row["status"])
-    # A negative status is Slurm's mark for none.
-    codes = (status >> 8 & 255, status & 127) if status >= 0 else (None, None)
-    return _entries(row, _observation(row, *codes))
+        seen = _observation(row, row["code"], row["signal"])
+    else:
+        status = int(row["status"])
+        # A negative status is Slurm's mark for none.
+        seen = _observation(row, *((status >> 8 & 255, status & 127) if status >= 0 else (None, None)))
+    if row["start"] and seen.stage is Stage.WAITING:
+        seen = replace(seen, estimated_start=datetime.fromtimestamp(int(row["start"]), UTC))
+    return _entries(row, seen)
 
 
 def accounted(line: str) -> list[ListedJob]:

@@ -68,7 +68,7 @@ class Traits(JobTraits):
 
     capabilities = replace(
         Slurm.capabilities,
-        honours=(plan_fields.BY_JOB_SCRIPT - {"outputs.result"})
+        honours=(plan_fields.BY_JOB_SCRIPT - {"outputs.result", "array.key"})
         | {"queue", "account", "nativeArgs"}
         | plan_fields.resources("gpu", "gpuModel", "disk", "nodes", "tasksPerNode"),
     )

@@ -1,54 +1,46 @@
-"""`jobferry doctor`. The operator has the key, so its view of the backend is the one that counts."""
+"""Checks a backend step by step. The operator has the key, so its view is the one that counts."""
 
 import asyncio
 import time
-
-import typer
+from collections.abc import Callable
 
 from jobferry.api import names
 from jobferry.api.backend import BatchBackend, ClusterBatchBackend
 from jobferry.api.meta import Condition
 from jobferry.backends.registry import CAPABILITIES
-from jobferry.cli import diagnosis
-from jobferry.cli.access import Access, NoOperator
-from jobferry.cli.console import CliError, Format, one_line, show
-from jobferry.cli.session import POLL_INTERVAL, Session
-from jobferry.cli.trial import JOB, Finding, Trial
+from jobferry.client import diagnosis
+from jobferry.client.access import Access, NoOperator
+from jobferry.client.errors import JobferryError
+from jobferry.client.session import POLL_INTERVAL, Session
+from jobferry.client.trial import JOB, Finding, Trial
 from jobferry.errors import NotReadyReason
 from jobferry.kube.client import BACKENDS, CLUSTER_BACKENDS, ApiError, Object
 
-_COLOURS = {"ok": "green", "failed": "red", "skipped": "yellow"}
-
 
 class _Findings:
-    """Collects the result of each step, and prints it at once unless --output was given."""
+    """Collects the result of each step, and passes it on at once."""
 
-    def __init__(self, output: Format | None) -> None:
-        self._output = output
-        self.steps: list[Object] = []
+    def __init__(self, on_step: Callable[[Finding], None]) -> None:
+        self._on_step = on_step
+        self.steps: list[Finding] = []
 
     def add(self, step: str, result: str, message: str = "", remedy: str = "") -> bool:
         """Record a step's result, and return False if it failed."""
-        self.steps.append({"step": step, "result": result, "message": message, "remedy": remedy})
-        if not self._output:
-            mark = typer.style(f"{result:<8}", fg=_COLOURS[result])
-            typer.echo(f"{mark} {step}" + (f": {one_line(message)}" if message else ""))
-            if remedy:
-                typer.echo(f"\n{one_line(remedy)}")
+        self.steps.append(Finding(step, result, message, remedy))
+        self._on_step(self.steps[-1])
         return result != "failed"
 
 
-async def doctor(session: Session, name: str, spec: Object, timeout: float, output: Format | None) -> int:
-    """Check a backend step by step, and return the exit code. `spec` has more fields for the test jobs."""
-    backend, findings = await _backend(session, name), _Findings(output)
-    well = (
-        await _check_operator(session, findings)
-        and _check_site(backend, await _ready(session, name, timeout), findings)
-        and await _check_jobs(session, backend, spec, timeout, findings)
-    )
-    if output:
-        show({"backend": name, "healthy": well, "steps": findings.steps}, output)
-    return 0 if well else 1
+async def doctor(
+    session: Session, name: str, spec: Object, timeout: float, on_step: Callable[[Finding], None]
+) -> list[Finding]:
+    """Check a backend up to the first step that fails. `spec` has more fields for the test jobs."""
+    backend, findings = await _backend(session, name), _Findings(on_step)
+    if await _check_operator(session, findings) and _check_site(
+        backend, await _ready(session, name, timeout), findings
+    ):
+        await _check_jobs(session, backend, spec, timeout, findings)
+    return findings.steps
 
 
 async def _backend(session: Session, name: str) -> BatchBackend:
@@ -59,9 +51,9 @@ async def _backend(session: Session, name: str) -> BatchBackend:
     try:
         body = await session.api.get(CLUSTER_BACKENDS.path("", name))
     except ApiError as error:
-        raise CliError(f"{missing}, and {error}") from error
+        raise JobferryError(f"{missing}, and {error}") from error
     if body is None:
-        raise CliError(f"{missing}, and no ClusterBatchBackend of that name")
+        raise JobferryError(f"{missing}, and no ClusterBatchBackend of that name")
     return ClusterBatchBackend.model_validate(body)
 
 

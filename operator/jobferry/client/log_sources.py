@@ -3,18 +3,22 @@
 import base64
 import json
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TextIO
 
 from jobferry.api import names
 from jobferry.api.job import BatchJob
-from jobferry.cli.access import Access
-from jobferry.cli.console import CliError, say
-from jobferry.cli.session import Session
+from jobferry.client.access import Access
+from jobferry.client.errors import JobferryError
+from jobferry.client.reporting import Reporter
+from jobferry.client.session import Session
 from jobferry.kube.client import PODS
 
 Attempts = dict[str, int]
 """The attempts' numbers by token or pod name, oldest first."""
+
+Write = Callable[[str, bytes], None]
+"""Takes stdout or stderr, and more of that stream."""
 
 _FILES = ("stdout", "stdout.file", "stderr", "stderr.file")
 _TAIL_WINDOW = 4 * 2**20
@@ -29,6 +33,8 @@ class Wanted:
     from_start: bool = False
     """Begin with the first attempt, and not the latest."""
     index: int | None = None
+    key: str | None = None
+    failed: bool = False
     run: int | None = None
     attempt: int | None = None
     tail: int | None = None
@@ -37,8 +43,8 @@ class Wanted:
 class SiteLogs:
     """Prints an attempt's output from a site, through the operator, and remembers how far it has read."""
 
-    def __init__(self, access: Access, wanted: Wanted) -> None:
-        self._access, self._wanted = access, wanted
+    def __init__(self, access: Access, wanted: Wanted, write: Write, reporter: Reporter) -> None:
+        self._access, self._wanted, self._write, self._reporter = access, wanted, write, reporter
         self._offsets: dict[tuple[str, str], int] = {}
 
     async def attempts(self, job: BatchJob) -> Attempts:
@@ -59,9 +65,9 @@ class SiteLogs:
                 position = min(piece["offset"], size) + len(data)
                 if (token, name) not in self._offsets:
                     data = self._opening(name, size, data)
-                _write(sys.stdout if name.startswith("stdout") else sys.stderr, data)
+                self._write(name.partition(".")[0], data)
                 if position == piece["offset"] < size:
-                    raise CliError(f"The site sent none of {name}. Does it have tail, head and base64?")
+                    raise JobferryError(f"The site sent none of {name}. Does it have tail, head and base64?")
                 self._offsets[token, name] = position
                 behind |= position < min(size, ends.setdefault(name, size))
             if not behind:
@@ -72,15 +78,17 @@ class SiteLogs:
         if (tail := self._wanted.tail) is not None:
             return b"".join(data.splitlines(keepends=True)[-tail:]) if tail else b""
         if size >= _LARGE:
-            say(f"{name.partition('.')[0]} has {size / 2**30:.1f} GiB; --tail 100 would show only its end")
+            self._reporter.say(
+                f"{name.partition('.')[0]} has {size / 2**30:.1f} GiB; --tail 100 would show only its end"
+            )
         return data
 
 
 class PodLogs:
     """Prints an attempt's output from its pod, through the API server."""
 
-    def __init__(self, session: Session, wanted: Wanted) -> None:
-        self._session, self._wanted = session, wanted
+    def __init__(self, session: Session, wanted: Wanted, write: Write) -> None:
+        self._session, self._wanted, self._write = session, wanted, write
         self._shown: set[str] = set()
 
     async def attempts(self, job: BatchJob) -> Attempts:
@@ -113,11 +121,17 @@ class PodLogs:
         if self._wanted.tail is not None:
             query["tailLines"] = str(self._wanted.tail)
         async for chunk in self._session.api.stream(f"{PODS.path(self._session.namespace, pod)}/log", query):
-            _write(sys.stdout, chunk)
+            self._write("stdout", chunk)
 
 
-def _write(stream: TextIO, data: bytes) -> None:
+def to_console(name: str, data: bytes) -> None:
+    """Print output on the stream of the same name. Those of a notebook take only text."""
+    stream = sys.stdout if name == "stdout" else sys.stderr
     if b"\0" in data and stream.isatty():
-        raise CliError("The log is binary, and would garble the terminal. Redirect it to a file")
-    stream.buffer.write(data)
-    stream.buffer.flush()
+        raise JobferryError("The log is binary, and would garble the terminal. Redirect it to a file")
+    stream.flush()
+    if hasattr(stream, "buffer"):
+        stream.buffer.write(data)
+    else:
+        stream.write(data.decode(errors="replace"))
+    stream.flush()

@@ -1,45 +1,86 @@
-"""`jobferry logs`: which attempts to show, and when to stop."""
+"""A job's output: which attempts to show, and when to stop."""
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
+from jobferry.api import indexes
 from jobferry.api.job import BatchJob
-from jobferry.cli.access import Access
-from jobferry.cli.console import CliError, say
-from jobferry.cli.log_sources import Attempts, PodLogs, SiteLogs, Wanted
-from jobferry.cli.session import POLL_INTERVAL, Session, is_over, patiently
-from jobferry.cli.wait import WaitReporter, state_of
+from jobferry.client import tasks
+from jobferry.client.access import Access
+from jobferry.client.errors import JobferryError
+from jobferry.client.log_sources import Attempts, PodLogs, SiteLogs, Wanted, Write
+from jobferry.client.reporting import one_line
+from jobferry.client.session import POLL_INTERVAL, Session, is_over, patiently
+from jobferry.client.waiting import WaitReporter, state_of
 from jobferry.lifecycle import edits
 
 
-async def logs(session: Session, name: str, wanted: Wanted) -> None:
-    """Print the output of the wanted attempt, or with --follow of each attempt until the job ends."""
+async def logs(session: Session, name: str, wanted: Wanted, write: Write) -> None:
+    """Write the output of the wanted attempt, or with --follow of each attempt until the job ends."""
     job = await session.job(name)
+    if (wanted.index is not None) + (wanted.key is not None) + wanted.failed > 1:
+        raise JobferryError("Give only one of --index, --key and --failed", 2)
+    if (wanted.key is not None or wanted.failed) and not is_latest(job, wanted.run):
+        raise JobferryError("--key and --failed are for the latest run; choose a task with --index", 2)
+    async with Access(session, job=name) as access:
+        if wanted.failed:
+            return await _of_failed(session, access, job, replace(wanted, follow=False), write)
+        if wanted.key is not None:
+            wanted = replace(wanted, index=(await tasks.with_key(access, wanted.key)).index)
+        return await _of_one(session, access, job, wanted, write)
+
+
+async def _of_failed(session: Session, access: Access, job: BatchJob, wanted: Wanted, write: Write) -> None:
+    """Write the output of each task that has failed, under a heading, or of a plain job's last failure."""
+    array, name, say = job.status.array, job.metadata.name, session.reporter.say
+    if not array:
+        failures = [past.number for past in job.status.attempts or () if past.exit_code]
+        if not failures:
+            return say(f"No attempt of BatchJob {name} has failed. {state_of(job)}")
+        return await _of_one(
+            session, access, job, replace(wanted, attempt=wanted.attempt or failures[-1]), write
+        )
+    if array.unmet:
+        say(f"{array.unmet.bit_count()} tasks did not start, for want of their counterparts")
+    elif not array.failed:
+        say(f"No task of BatchJob {name} has failed. {state_of(job)}")
+    keys = {one.index: one.key for one in await tasks.listed(access, {"failed": 1})} if array.key else {}
+    for index in indexes.members(array.failed & ~array.unmet):
+        title = f"{keys[index]} (index {index})" if index in keys else f"index {index}"
+        write("stdout", f"==> {one_line(title)} <==\n".encode())
+        try:
+            await _of_one(session, access, job, replace(wanted, index=index), write)
+        except NoLogs as error:
+            say(str(error))
+    return None
+
+
+async def _of_one(session: Session, access: Access, job: BatchJob, wanted: Wanted, write: Write) -> None:
     if latest := is_latest(job, wanted.run):
         check_index(job, wanted.index)
-    async with Access(session, job=name) as access:
-        site, pods = SiteLogs(access, wanted), PodLogs(session, wanted)
+    site, pods = SiteLogs(access, wanted, write, session.reporter), PodLogs(session, wanted, write)
 
-        def source_of(job: BatchJob) -> SiteLogs | PodLogs | None:
-            if why := elsewhere(job):
-                raise NoLogs(why)
-            return site if job.status.folders and not runs_as_pod(job) else pods if _had_pod(job) else None
+    def source_of(job: BatchJob) -> SiteLogs | PodLogs | None:
+        if why := elsewhere(job):
+            raise NoLogs(why)
+        return site if job.status.folders and not runs_as_pod(job) else pods if _had_pod(job) else None
 
-        if wanted.follow and latest:
-            return await _follow(session, job, source_of, wanted)
-        source = source_of(job)
-        attempts = await source.attempts(job) if source else {}
-        if not (source and (chosen := _next(attempts, wanted, None))):
-            raise _nothing(job, attempts, wanted)
-        return await source.show_new(chosen[0])
+    if wanted.follow and latest:
+        return await _follow(session, job, source_of, wanted)
+    source = source_of(job)
+    attempts = await source.attempts(job) if source else {}
+    if not (source and (chosen := _next(attempts, wanted, None))):
+        raise _nothing(job, attempts, wanted)
+    return await source.show_new(chosen[0])
 
 
 def is_latest(job: BatchJob, run: int | None) -> bool:
-    """True if --run is absent or names the latest run. Raises `CliError` for a run that is still to come."""
+    """True if --run is absent or names the latest run. A run that is still to come is refused."""
     latest = job.status.run or 1
     if run and run > latest:
-        raise CliError(f"BatchJob {job.metadata.name} has no run {run}; its latest is {latest}")
+        raise JobferryError(f"BatchJob {job.metadata.name} has no run {run}; its latest is {latest}")
     return run in (None, latest)
 
 
@@ -70,7 +111,7 @@ def _had_pod(job: BatchJob) -> bool:
 
 
 def check_index(job: BatchJob, index: int | None, *, needed: bool = True) -> None:
-    """Raise `CliError` if --index does not fit the job, or is `needed` and missing."""
+    """Raise `JobferryError` if --index does not fit the job, or is `needed` and missing."""
     name, array = job.metadata.name, job.status.array
     if not (array or job.spec.array):
         # A script's directive can make an array, which shows only once the run begins.
@@ -78,11 +119,11 @@ def check_index(job: BatchJob, index: int | None, *, needed: bool = True) -> Non
             edits.has_begun(job.status) or job.status.finished
         )
         if index is not None and not may_be_one:
-            raise CliError(f"BatchJob {name} is no array, so --index does not apply")
+            raise JobferryError(f"BatchJob {name} is no array, so --index does not apply")
     elif index is None and needed:
-        raise CliError(f"BatchJob {name} is an array; choose a task with --index")
+        raise JobferryError(f"BatchJob {name} is an array; give --index, --key or --failed")
     elif array and index is not None and index >= array.total:
-        raise CliError(f"BatchJob {name} has no index {index}; its tasks are 0 to {array.total - 1}")
+        raise JobferryError(f"BatchJob {name} has no index {index}; its tasks are 0 to {array.total - 1}")
 
 
 async def _follow(
@@ -92,7 +133,7 @@ async def _follow(
     wanted: Wanted,
 ) -> None:
     """Poll the job, and print new output until the wanted job, task or attempt has ended."""
-    reporter, current, answered = WaitReporter(), None, False
+    reporter, current, answered = WaitReporter(session.reporter), None, False
     attempts: Attempts = {}
     listed_at = None
     while True:
@@ -109,7 +150,7 @@ async def _follow(
                 listed_at, answered = job.metadata.resource_version, True
             for attempt in _next(attempts, wanted, current):
                 if current not in (None, attempt):
-                    say(f"Attempt {attempts[attempt]} follows")
+                    session.reporter.say(f"Attempt {attempts[attempt]} follows")
                 current = attempt
                 await patiently(partial(source.show_new, attempt))
         if done and current is None:
@@ -141,7 +182,7 @@ def _has_ended(job: BatchJob, wanted: Wanted) -> bool:
     )
 
 
-class NoLogs(CliError):
+class NoLogs(JobferryError):
     """The job has no output that can be shown."""
 
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from jobferry.api import names
 from jobferry.api.job import BatchJob
 from jobferry.api.status import Phase, Reason
-from jobferry.cli.run import manifest
-from jobferry.cli.session import POLL_INTERVAL, Session, is_over
-from jobferry.cli.wait import state_of
+from jobferry.client.manifests import job_of
+from jobferry.client.session import POLL_INTERVAL, Session, is_over
+from jobferry.client.waiting import state_of
 from jobferry.kube.client import JOBS, Object
 
 JOB, LISTING, CANCEL = "test job", "listing", "cancel"
@@ -86,7 +86,8 @@ class Trial:
     async def _job(self, *command: str) -> AsyncIterator[BatchJob]:
         """Create a test job, and delete it when the block ends."""
         metadata = {"generateName": "doctor-", "annotations": {names.DOCTOR_ANNOTATION: "true"}}
-        body = manifest(None, self._spec | {"command": list(command), "deletionPolicy": "Delete"}) | {
+        spec = {name: value for name, value in self._spec.items() if value is not None}
+        body = job_of(spec | {"command": list(command), "deletionPolicy": "Delete"}, None, "") | {
             "metadata": metadata
         }
         job = BatchJob.model_validate(await self._session.create(JOBS, body))

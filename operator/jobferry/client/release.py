@@ -1,7 +1,7 @@
-"""`jobferry release`."""
+"""Removes jobferry's finalizers once the operator is gone."""
 
 from jobferry.api import names
-from jobferry.cli.session import Session
+from jobferry.client.session import Session
 from jobferry.kube.client import (
     BACKENDS,
     CLUSTER_BACKENDS,
@@ -16,18 +16,20 @@ from jobferry.kube.client import (
 )
 
 
-async def release(session: Session, *, everywhere: bool) -> None:
-    """Remove jobferry's finalizer from pods, jobs and backends, and print how many had it."""
+async def release(session: Session, *, everywhere: bool) -> dict[str, int]:
+    """Remove jobferry's finalizer from pods, jobs and backends, and return how many of each had it."""
     if not await session.api.get(f"/apis/{names.API_VERSION}"):
         raise ConfigError(NO_CRDS)
     namespace = "" if everywhere else session.namespace
+    counts = {}
     for resource in (PODS, JOBS, BACKENDS, *([CLUSTER_BACKENDS] if everywhere else [])):
         selector = names.TOKEN_LABEL if resource is PODS else ""
         count = 0
         async for page in session.api.pages(resource, selector, namespace=namespace):
             for body in page["items"]:
                 count += await _let_go(session.api, resource, body)
-        print(f"{resource.plural}: {count} released")
+        counts[resource.plural] = count
+    return counts
 
 
 async def _let_go(api: Api, resource: Resource, body: Object | None) -> bool:

@@ -11,17 +11,18 @@ from typing import Self
 
 from jobferry.api import names
 from jobferry.api.access import LIFETIME, TICKET_HEADER, AccessStatus, ticket_hash
-from jobferry.cli.console import CliError
-from jobferry.cli.session import Session
-from jobferry.kube.client import ACCESSES, ApiError, Object, get_from_operator
+from jobferry.client.errors import JobferryError
+from jobferry.client.session import Session
+from jobferry.kube.client import ACCESSES, ApiError, Object, ask_operator
 
 _ANSWER_TIMEOUT = 20
 # Where a firewall drops its packets, the API server tries for 30 s or more.
 _PROBE_TIMEOUT = 15
 # The operator may have to wait for a site before it answers.
 _READ_TIMEOUT = 120
+_DELETED_ON_EXIT = 3
 _FORBIDDEN = re.compile(
-    r'services "(?P<service>[^":]+):http" is forbidden: User "(?P<user>.+)" cannot get'
+    r'services "(?P<service>[^":]+):http" is forbidden: User "(?P<user>.+)" cannot \w+'
     r' resource "services/proxy" .* in the namespace "(?P<namespace>[^"]+)"'
 )
 
@@ -69,16 +70,21 @@ class Access:
         self._status = AccessStatus()
         self._renewal = 0.0
         self._reached = False
+        self._created: list[str] = []
+        """A renewal leaves the earlier ones, which other requests may be using."""
+        self._opening = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._delete()
+        # Failing that, the operator deletes them.
+        with contextlib.suppress(ApiError):
+            for name in self._created[-_DELETED_ON_EXIT:]:
+                await self._session.api.delete(ACCESSES.path(self._session.namespace, name), {})
 
     async def open(self) -> AccessStatus:
         """Create a JobAccess with a new ticket, and wait for the operator's answer."""
-        await self._delete()
         self._reached = False
         self._ticket = secrets.token_urlsafe(32)
         body = {
@@ -88,6 +94,7 @@ class Access:
             "spec": {**self._spec, "ticketHash": ticket_hash(self._ticket)},
         }
         self._name = (await self._session.create(ACCESSES, body))["metadata"]["name"]
+        self._created.append(self._name)
         began = time.monotonic()
         while (waited := time.monotonic() - began) < _ANSWER_TIMEOUT:
             await asyncio.sleep(0.02 + waited / 4)
@@ -100,30 +107,35 @@ class Access:
 
     async def get(self, verb: str, parameters: Object) -> Object:
         """Request `verb`, such as logs or render, from the operator, and return its JSON answer."""
-        if time.monotonic() >= self._renewal:
-            await self.open()
+        answer: Object = json.loads(await self.request(verb, parameters))
+        return answer
+
+    async def request(self, verb: str, parameters: Object, body: bytes | None = None) -> bytes:
+        """Make a request, perhaps with a body, and return the answer as it is."""
+        async with self._opening:
+            if time.monotonic() >= self._renewal:
+                await self.open()
         if not (address := self._status.address):
-            raise CliError(self._status.message or "The operator gave no address")
+            raise JobferryError(self._status.message or "The operator gave no address")
         url = f"{address}/access/{self._session.namespace}/{self._name}/{verb}"
         query = {name: str(value) for name, value in parameters.items() if value is not None}
         headers = {TICKET_HEADER: self._ticket}
         try:
             if not address.startswith("/"):
-                return await get_from_operator(url, query, headers)
+                return await ask_operator(url, query, headers, body)
             if not self._reached:
                 await self._probe(address)
-            text = await self._through_api_server(url, query, headers, _READ_TIMEOUT)
+            return await self._through_api_server(url, query, headers, _READ_TIMEOUT, body)
         except TimeoutError:
             self._renewal = 0
             raise ApiError(0, f"The operator sent nothing for {_READ_TIMEOUT} s") from None
         except ApiError as error:
             # An operator that has restarted may be elsewhere.
-            self._renewal = 0
+            if error.status not in (410, 422):
+                self._renewal = 0
             if error.status == 404:
                 raise ApiError(503, f"The operator is no longer at {address}") from error
             raise
-        answer: Object = json.loads(text)
-        return answer
 
     async def _probe(self, address: str) -> None:
         """Raise `NoRoute` unless /healthz answers. It answers at once, unlike a request to a slow site."""
@@ -134,13 +146,18 @@ class Access:
         self._reached = True
 
     async def _through_api_server(
-        self, path: str, query: dict[str, str], headers: dict[str, str], silence: float
+        self,
+        path: str,
+        query: dict[str, str],
+        headers: dict[str, str],
+        silence: float,
+        body: bytes | None = None,
     ) -> bytes:
-        """GET through the API server's proxy. Raise TimeoutError after `silence` seconds without data."""
+        """Ask through the API server's proxy. Raise TimeoutError after `silence` seconds without data."""
         chunks = []
         try:
             async with asyncio.timeout(silence) as deadline:
-                async for chunk in self._session.api.stream(path, query, headers):
+                async for chunk in self._session.api.stream(path, query, headers, body):
                     chunks.append(chunk)
                     deadline.reschedule(asyncio.get_running_loop().time() + silence)
         except ApiError as error:
@@ -154,10 +171,3 @@ class Access:
                 raise ApiError(503, f"No pod of the operator is ready: {error}. {remedy}") from error
             raise
         return b"".join(chunks)
-
-    async def _delete(self) -> None:
-        name, self._name = self._name, ""
-        # Failing that, the operator deletes it.
-        with contextlib.suppress(ApiError):
-            if name:
-                await self._session.api.delete(ACCESSES.path(self._session.namespace, name), {})

@@ -1,0 +1,248 @@
+"""`jobferry.Executor`: a job for each `submit`, and an array for each `map`."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import secrets
+import shutil
+import tempfile
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, InvalidStateError
+from dataclasses import dataclass, field, replace
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar, Unpack, cast
+
+from jobferry.api import names
+from jobferry.api.campaign import MAX_TASKS
+from jobferry.api.job import BatchJob
+from jobferry.client import creating, folders, manifests
+from jobferry.client.access import Access
+from jobferry.client.errors import JobferryError
+from jobferry.client.executor import payload
+from jobferry.client.executor.following import Follower, Unwrap
+from jobferry.client.interface import Client
+from jobferry.client.manifests import RunOptions, Settings
+from jobferry.client.reporting import Reporter
+from jobferry.client.session import Session, patiently
+from jobferry.kube.client import ApiError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+LABEL = f"{names.GROUP}/executor"
+# The job and its logs stay this long once its results have been fetched.
+_KEPT_SECONDS = 86400
+_STARTS_AT_ONCE = 2
+
+
+class JobFuture(Future[T]):
+    """The future of a call. Unlike others, it can be cancelled while it runs, which cancels its job."""
+
+    def __init__(self, submission: "_Submission") -> None:
+        super().__init__()
+        self._submission = submission
+
+    @property
+    def job(self) -> str | None:
+        """The name of its BatchJob, once that has been created."""
+        return self._submission.job.metadata.name if self._submission.job else None
+
+    def cancel(self) -> bool:
+        if self.cancelled():
+            return True
+        if cancelled := super().cancel():
+            self.set_running_or_notify_cancel()
+            self._submission.on_cancel()
+        return cancelled
+
+
+@dataclass(eq=False)
+class _Submission:
+    """One job of an executor, with a future for each of its tasks."""
+
+    folder: Path
+    name: str
+    is_array: bool
+    unwrap: Unwrap
+    futures: list[Future[Any]] = field(default_factory=list)
+    on_cancel: Callable[[], None] = lambda: None
+    job: BatchJob | None = None
+    creating: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    @property
+    def is_done(self) -> bool:
+        return all(future.done() for future in reversed(self.futures))
+
+    def fail(self, error: BaseException) -> None:
+        """Fail the futures that are still open."""
+        for future in self.futures:
+            with contextlib.suppress(InvalidStateError):
+                future.set_exception(error)
+
+
+class Executor(concurrent.futures.Executor):
+    """Runs functions on a site. Loading a result trusts the site, since a pickle can run code."""
+
+    def __init__(
+        self,
+        *,
+        python: str | Sequence[str] = "python3",
+        client: Client | None = None,
+        **settings: Unpack[Settings],
+    ) -> None:
+        """`python` is the site's program, of the same minor version as this one. It needs no packages."""
+        self._command = [*([python] if isinstance(python, str) else python), *payload.ARGUMENTS]
+        if unknown := settings.keys() - Settings.__optional_keys__:
+            raise TypeError(f"There is no option {min(unknown)}")
+        self._client, self._owns_client = client or Client(), client is None
+        self._settings, self._id = settings, secrets.token_hex(6)
+        self._follower = Follower(f"{LABEL}={self._id}")
+        self._starts = asyncio.Semaphore(_STARTS_AT_ONCE)
+        self._under_way: dict[_Submission, Future[None]] = {}
+        self._spent: dict[str, list[str]] = defaultdict(list)
+        """By backend, the uploads of the calls that have ended."""
+        self._lock, self._is_shut_down = threading.Lock(), False
+
+    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> JobFuture[T]:
+        """Run one call as a job. The function and its arguments are pickled before this returns."""
+        (future,) = self._start(fn, [[(args, kwargs)]], itemgetter(0), is_array=False)
+        return future
+
+    def map(
+        self,
+        fn: Callable[..., T],
+        *iterables: Iterable[Any],
+        timeout: float | None = None,
+        chunksize: int = 1,
+    ) -> Iterator[T]:
+        """Run the calls as one array, `chunksize` to a task. Leaving the results early cancels the rest."""
+        if chunksize < 1:
+            raise ValueError("chunksize must be at least 1")
+        calls = [(args, dict[str, Any]()) for args in zip(*iterables, strict=False)]
+        tasks = [calls[start : start + chunksize] for start in range(0, len(calls), chunksize)]
+        if len(tasks) > MAX_TASKS:
+            raise JobferryError(f"An array has at most {MAX_TASKS} tasks; give a larger chunksize")
+        futures = self._start(fn, tasks, list, is_array=True) if tasks else []
+        end = None if timeout is None else time.monotonic() + timeout
+
+        def results() -> Iterator[T]:
+            try:
+                for future in futures:
+                    yield from future.result(None if end is None else end - time.monotonic())
+            finally:
+                for future in futures:
+                    future.cancel()
+
+        return results()
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        """Take no more calls. With `cancel_futures`, the jobs that have not ended are cancelled."""
+        with self._lock:
+            self._is_shut_down, under_way = True, dict(self._under_way)
+        for future in (one for submission in under_way for one in submission.futures if cancel_futures):
+            future.cancel()
+        if not wait:
+            return
+        concurrent.futures.wait(under_way.values())
+        # What cannot be removed now shows in `jobferry folders`.
+        with contextlib.suppress(JobferryError):
+            if self._spent:
+                self._client.loop.call(self._remove_spent)
+        if self._owns_client:
+            self._client.close()
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self.shutdown(cancel_futures=kind is KeyboardInterrupt)
+
+    def _start(
+        self,
+        function: Callable[..., object],
+        tasks: Sequence[payload.Calls],
+        unwrap: Unwrap,
+        *,
+        is_array: bool,
+    ) -> list[JobFuture[Any]]:
+        folder = Path(tempfile.mkdtemp(prefix="jobferry-call-"))
+        submission = _Submission(folder, getattr(function, "__name__", "call"), is_array, unwrap)
+        futures = [JobFuture[Any](submission) for _ in tasks]
+        submission.futures, submission.on_cancel = [*futures], lambda: self._cancelled(submission)
+        try:
+            payload.write(folder, function, tasks)
+            with self._lock:
+                if self._is_shut_down:
+                    raise RuntimeError("cannot schedule new futures after shutdown")
+                work = self._client.loop.start(lambda session: self._carry_out(session, submission))
+                self._under_way[submission] = work
+        except BaseException:
+            shutil.rmtree(folder)
+            raise
+        work.add_done_callback(lambda _: self._ended(submission, work))
+        return futures
+
+    async def _carry_out(self, session: Session, submission: _Submission) -> None:
+        try:
+            await self._run(session, submission)
+        except Exception as error:
+            failure = JobferryError(str(error)) if isinstance(error, ApiError) else error
+            # A future's callbacks may call the client, which this thread serves.
+            await asyncio.to_thread(submission.fail, failure)
+
+    async def _run(self, session: Session, submission: _Submission) -> None:
+        async with self._starts:
+            if submission.is_done:
+                return
+            digest, manifest = await self._sent(replace(session, reporter=Reporter(quiet=True)), submission)
+        async with submission.creating:
+            if submission.is_done:
+                return
+            job = submission.job = await creating.create(session, manifest)
+        job = await self._follower.follow(session, job, submission.futures, submission.unwrap)
+        await patiently(lambda: session.patch(job.metadata.name, {"ttlSecondsAfterFinished": _KEPT_SECONDS}))
+        if job.status.backend:
+            self._spent[job.status.backend].append(digest)
+
+    async def _sent(self, session: Session, submission: _Submission) -> tuple[str, dict[str, Any]]:
+        """Upload the call and the project, and return the call's digest and the job to create."""
+        settings = self._settings
+        digest = await creating.upload(session, submission.folder, settings.get("backend"))
+        more = dict(settings.get("spec", {}))
+        inputs = [{"path": payload.FOLDER, "upload": digest, "shared": True}, *more.pop("inputs", [])]
+        options = cast(RunOptions, dict(settings))
+        options["array"] = len(submission.futures) if submission.is_array else None
+        options["spec"] = {"deletionPolicy": "Delete", **more, "inputs": inputs}
+        spec = (await creating.for_command(session, self._command, options, send=True))["spec"]
+        return digest, manifests.job_of(
+            spec, None, submission.name, {**settings.get("labels", {}), LABEL: self._id}
+        )
+
+    def _ended(self, submission: _Submission, work: Future[None]) -> None:
+        """Tidy up, and fail the futures if the client could not connect or has been closed."""
+        shutil.rmtree(submission.folder, ignore_errors=True)
+        if error := JobferryError("The client has been closed") if work.cancelled() else work.exception():
+            submission.fail(error)
+        with self._lock:
+            del self._under_way[submission]
+
+    def _cancelled(self, submission: _Submission) -> None:
+        """Cancel the job once none of its futures is waited for."""
+
+        async def cancel(session: Session) -> None:
+            async with submission.creating:
+                if job := submission.job:
+                    await patiently(lambda: session.patch(job.metadata.name, {"cancel": True}))
+
+        if submission.is_done:
+            patched = self._client.loop.start(cancel)
+            if not self._client.loop.is_current:
+                patched.result()
+
+    async def _remove_spent(self, session: Session) -> None:
+        while self._spent:
+            backend, digests = self._spent.popitem()
+            with contextlib.suppress(ApiError):
+                async with Access(session, backend=backend) as access:
+                    await folders.remove_by_name(access, digests)

@@ -1,0 +1,1 @@
+"""The folders that users send to a site: how one is described, and how a site stores it."""
