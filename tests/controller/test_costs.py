@@ -15,14 +15,14 @@ def spending(world, operator, slurm):
     return lambda: (operator.writes - writes, Counter(line.split()[0] for line in slurm.calls()[calls:]))
 
 
-@pytest.mark.parametrize("seconds", [10, 300])
-def test_a_job_costs_five_writes_however_long_it_runs(world, operator, run, slurm, seconds):
+@pytest.mark.parametrize(("seconds", "writes"), [(10, 4), (300, 5)])
+def test_a_long_job_costs_only_one_write_more_for_its_nodes(world, operator, run, slurm, seconds, writes):
     job = run(script="gate")
     job.shows(phase="Running")
     world.sleep(seconds)
     slurm.open_gate()
     assert job.outcome() == ("Completed", 0)
-    assert (operator.writes["batchjobs"], operator.writes["batchjobs/status"]) == (1, 4)
+    assert (operator.writes["batchjobs"], operator.writes["batchjobs/status"]) == (1, writes)
 
 
 # With room for two launches, the others are made again when their turn nears, as in a burst of thousands.
@@ -42,7 +42,7 @@ def test_the_writes_and_calls_of_a_burst(world, operator, namespace, slurm, monk
     world.sleep(60)
     writes, calls = spent()
     assert writes == {"batchjobs": JOBS, "batchjobs/status": 4 * JOBS, "events": 3 * JOBS}
-    assert calls == {"sbatch": JOBS, "squeue": 1}
+    assert calls == {"sbatch": JOBS, "squeue": 1, "sacct": 1}
 
 
 @pytest.mark.parametrize("count", [1, JOBS])

@@ -312,6 +312,9 @@ def test_random_edits_outages_and_restarts_leave_true_results_and_repeat_no_unto
             chance.choice(steps.jobs).patch({"suspend": chance.random() < 0.7})
         world.sleep(chance.choice([0.01, 0.5, 2, 4, 9, 30]))
     slurm.reachable, slurm.full = True, False
+    # Two leaders do no harm, but each distrusts what it knew before the other's write.
+    for second in operators[1:]:
+        second.kill()
     for job in steps.jobs:
         job.patch({"suspend": False})
     assert (steps.ends()[2] == "Completed") == ("bad" not in rows.values())
