@@ -111,7 +111,7 @@ def test_usage_has_the_steps_on_all_nodes_and_a_queued_job_its_estimated_start(n
     gate, release = site.gate()
     # The limit counts CPU time, so a busy machine changes nothing.
     burn = "srun -n 2 sh -c '(ulimit -t 2; while :; do :; done); true'"
-    whole = {"resources": {"nodes": 2}, "nativeArgs": ["--exclusive"], "timeLimit": "1h"}
+    whole = {"queue": "wide", "resources": {"nodes": 2}, "nativeArgs": ["--exclusive"], "timeLimit": "1h"}
     first = site.job(namespace, script=f"{burn}; {gate}", **whole)
     assert first.until(lambda status: status.get("nodes"))["nodes"] == ["node1", "node2"]
     second = site.job(namespace, command=["true"], **whole)
