@@ -1485,7 +1485,8 @@ spec:
                       at that time.'
                     type: string
                   rerun:
-                    description: A digest of the `spec.rerunTasks` that was last carried out.
+                    description: Digests of the `spec.rerunTasks` that was last carried out, and of one that a sync
+                      may put back.
                     type: string
                   rows:
                     description: A digest of the rows. A ConfigMap that the job owns keeps them for the whole run.

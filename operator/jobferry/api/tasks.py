@@ -76,6 +76,9 @@ class Batch(Model):
     given_name: str | None = None
     """The name that an option gave to the job, by which accounting is searched for it."""
 
+    def indexes_at(self, positions: int) -> list[int]:
+        return [index for place, index in enumerate(sets.members(self.indexes)) if positions >> place & 1]
+
     def attempts(self, placement: Placement) -> dict[int, Attempt]:
         """Return the attempt of each task that has not ended, by its position."""
         shared = Attempt(
@@ -151,7 +154,7 @@ class ArrayState(Model):
     source: str | None = None
     """With a key: digests of the fields that the rows were last read by, and of `retryId` at that time."""
     rerun: str | None = None
-    """A digest of the `spec.rerunTasks` that was last carried out."""
+    """Digests of the `spec.rerunTasks` that was last carried out, and of one that a sync may put back."""
     rows: str | None = None
     """A digest of the rows. A ConfigMap that the job owns keeps them for the whole run."""
     numbers: str | None = None
@@ -188,12 +191,12 @@ class ArrayState(Model):
     @property
     def live(self) -> int:
         """The indexes that may be in the scheduler."""
-        return sets.of(
-            index
-            for batch in self.batches
-            for position, index in enumerate(sets.members(batch.indexes))
-            if batch.live >> position & 1
-        )
+        return sets.of(index for batch in self.batches for index in batch.indexes_at(batch.live))
+
+    @property
+    def started(self) -> int:
+        """The live indexes that have started."""
+        return sets.of(index for batch in self.batches for index in batch.indexes_at(batch.started))
 
     @property
     def live_count(self) -> int:

@@ -56,7 +56,7 @@ async def rerun_tasks(session: Session, name: str, numbers: Iterable[int], keys:
     wanted = indexes.of(chosen) | resets.asked_again(job.spec, array)
     asked = {
         "indexes": indexes.ranges(wanted, 2**20),
-        "id": datetime.now(UTC).isoformat(timespec="milliseconds"),
+        "id": resets.next_rerun_id(job.spec, datetime.now(UTC)),
     }
     await session.patch(name, {"rerunTasks": asked, "cancel": None})
     return True

@@ -37,7 +37,7 @@ def decide(
     """
     if isinstance(backend, BackendView) and backend.overflows:
         job = job.but(status=overflow.leave(job.status))
-    status = job.status
+    status, tasks = job.status, tasks or TaskView()
     if job.metadata.deletion_timestamp and not status.pinned:
         return Decision(status, Action.CLEAN_UP)
     if status.pinned and isinstance(backend, Retryable):
@@ -50,10 +50,10 @@ def decide(
         decision = Decision(waiting(edits.start_over(job.spec, status, new_run=True), _for_real(backend)))
     elif is_array(upcoming(job), job) or (isinstance(backend, BackendView) and backend.task_count):
         planned = job.but(status=upcoming(job))
-        decision = array.advance(planned, backend, evidence, upstream, tasks or TaskView(), now, token)
+        decision = array.advance(planned, backend, evidence, upstream, tasks, now, token)
     else:
         decision = single.begin(job, backend, upstream, now, token)
-    status = overflow.after_step(status, _cancelled_if_outdated(job, decision.status))
+    status = overflow.after_step(status, _cancelled_if_outdated(job, decision.status, tasks))
     status = adoption.after_step(adoption.with_submission(job, status, token), now)
     if isinstance(backend, BackendView):
         status = versions.with_versions(keeping.with_reads(status, backend.reads), backend)
@@ -66,7 +66,8 @@ def is_over(job: BatchJob, upstream: Refused | Retryable | None) -> bool:
     if not status.finished or job.spec.cancel:
         return status.finished
     # Tasks whose counterparts have failed come back one by one, and not with the whole job.
-    by_task = status.array and status.array.failure and status.array.failure.reason == status.reason
+    array_failure = status.array.failure if status.array and not status.array.halted else None
+    by_task = array_failure and array_failure.reason == status.reason
     if status.reason == Reason.DEPENDENCY_FAILED and not (by_task or isinstance(upstream, Refused | Absent)):
         return False
     return not edits.must_run_again(job.spec, status)
@@ -90,13 +91,14 @@ def _for_real(backend: BackendView) -> Retryable:
     return Retryable(Reason.SUBMITTING, f"The last run was simulated. Starting a real run {where}.")
 
 
-def _cancelled_if_outdated(job: BatchJob, status: JobStatus) -> JobStatus:
+def _cancelled_if_outdated(job: BatchJob, status: JobStatus, tasks: TaskView) -> JobStatus:
     """Turn an old run's success into a cancellation, if a cancel or deletion prevents the new run.
 
     The success belongs to an earlier spec, and must not show as the result of the current one.
     """
     stopped = job.spec.cancel or job.metadata.deletion_timestamp
-    if stopped and status.phase is Phase.SUCCEEDED and edits.work_changed(job.spec, status):
+    old_tasks = not tasks.is_current or (status.array and status.array.stale)
+    if stopped and status.phase is Phase.SUCCEEDED and (old_tasks or edits.work_changed(job.spec, status)):
         cancelled = {"reason": desired_state.CANCELLED.reason, "message": desired_state.CANCELLED.message}
         return status.but(phase=Phase.FAILED, exit_code=UNKNOWN_EXIT_CODE, **cancelled)
     return status

@@ -168,9 +168,10 @@ def start_over(spec: JobSpec, status: JobStatus, *, new_run: bool = False) -> Jo
         fresh = fresh.but(privileged=status.privileged)
     if status.array:
         array = status.array.but(cursor=0, cohorts=[], failure=None, halted=None)
-        # An expired folder is gone for good.
-        array = array.but(placement=array.placement.but(folder=None))
-        return fresh.but(array=array)
+        if status.expired:
+            return fresh.but(array=array.but(placement=array.placement.but(folder=None)))
+        # The retry may find nothing to submit, and other jobs still need the folder.
+        return fresh.but(array=array, work_dir=status.work_dir)
     if status.finished:
         return fresh
     return fresh.but(retries=status.retries, retry_time=status.retry_time)

@@ -14,8 +14,13 @@ _SUFFIX = re.compile(r" ?\(rerun [^()]{1,40}\)$")
 
 def next_id(current: str, now: datetime) -> str:
     """Return the `runId` or `retryId` that `jobferry rerun` puts in place of the current one."""
-    base = _SUFFIX.sub("", current)
-    return f"{base}{' ' if base else ''}(rerun {now.isoformat(timespec='milliseconds')})"
+    start = _SUFFIX.sub("", current)
+    return f"{start}{' ' if start else ''}(rerun {now.isoformat(timespec='milliseconds')})"
+
+
+def base(given: str) -> str | None:
+    """Return an id without the suffix of `jobferry rerun`, or None if it has no such suffix."""
+    return _SUFFIX.sub("", given) if _SUFFIX.search(given) else None
 
 
 def applied(job: BatchJob) -> BatchJob:
@@ -35,6 +40,6 @@ def applied(job: BatchJob) -> BatchJob:
 
 def _rerun_id(given: str, noted: str | None) -> str | None:
     """Return the rerun's id that still counts, or None if there is none or the spec has moved past it."""
-    if _SUFFIX.search(given):
+    if base(given) is not None:
         return given
-    return noted if noted and _SUFFIX.sub("", noted) == given else None
+    return noted if noted and base(noted) == given else None

@@ -9,8 +9,8 @@ from jobferry import clock
 from jobferry.api import indexes
 from jobferry.api.job import BatchJob
 from jobferry.api.keys import folder_name
-from jobferry.api.status import JobStatus, Reason
-from jobferry.api.tasks import ArrayState
+from jobferry.api.status import JobStatus, Phase, Reason
+from jobferry.api.tasks import ArrayState, Failure
 from jobferry.controller.job import keys
 from jobferry.controller.job.counterparts import Counterparts, Followed
 from jobferry.controller.job.references import References
@@ -24,6 +24,7 @@ from jobferry.lifecycle.array import resets
 from jobferry.lifecycle.decide import is_over, upcoming
 from jobferry.lifecycle.decision import TaskView
 from jobferry.lifecycle.evidence import Refused, Retryable
+from jobferry.lifecycle.outcome import UNKNOWN_EXIT_CODE
 
 Verdict = Refused | Retryable | None
 Aside = Callable[[], AbstractAsyncContextManager[None]]
@@ -69,12 +70,19 @@ class TaskReviser:
             return replace(await self._before_the_first_task(planned, references), job=job)
         edited = resets.must_read_rows(spec, state) or resets.asked_again(spec, state)
         goes_on = not over and (state.key or state.resets)
-        if not (edited or goes_on or spec.per_task) or (over and spec.cancel):
+        has_failed_for_good = over and spec.cancel and job.status.phase is Phase.FAILED
+        if not (edited or goes_on or spec.per_task or state.unmet) or has_failed_for_good:
             return Revised(job, verdict)
         revised = await self._under_way(planned, state, verdict, references, aside)
-        if over and revised.view.is_current and _same_tasks(revised.job.status.array, state):
+        after, is_current = revised.job.status.array or state, revised.view.is_current
+        if spec.cancel:
+            # The changes wait until the cancel is lifted, but what they outdate is no success any more.
+            is_current = is_current and after.revision == state.revision
+            return Revised(job, verdict, replace(revised.view, is_current=is_current))
+        has_changed = (after.revision, after.unmet) != (state.revision, state.unmet)
+        if over and is_current and not has_changed:
             return replace(revised, look_again=False)
-        if over and job.status.expired:
+        if planned.status.expired and is_current and (has_changed or after.untried):
             return await self.revise(_started_over(job), verdict, references, aside)
         status = resets.reopened(revised.job.status) if over else revised.job.status
         return replace(revised, job=job.but(status=status))
@@ -103,7 +111,7 @@ class TaskReviser:
         try:
             table = await self._rows.of_run(job, references)
             view = replace(view, keys=_keys(table, state))
-            if spec.cancel or edits.work_changed(spec, status):
+            if edits.work_changed(spec, status):
                 return Revised(job, verdict, view)
             state, trouble = await self._tidied(job, state, table, aside)
             followed = await self._counterparts.follow(job, table, references)
@@ -124,6 +132,7 @@ class TaskReviser:
             status, state = _following(job, state, tasks, followed, is_settled=verdict is None)
         view = TaskView(keys=_keys(table, state), why_unmet=followed.why_unmet(state.unmet))
         if verdict and (spec.per_task or state.resets):
+            state = state if status.finished else _halted_by(verdict, state)
             view = replace(view, ready=0, wait=Retryable(Reason.WAITING_FOR_DEPENDENCY, verdict.message))
         else:
             awaited = (state.untried | state.waiting) & ~followed.ready
@@ -144,7 +153,7 @@ class TaskReviser:
         merged = keys.merged(table.rows, state.dropped, read.rows, state.key)
         table, tasks = RowSet.of(merged.rows), merged.added | merged.changed | merged.removed
         await self._rows.keep(job, table)
-        state = state.but(
+        state = resets.with_retry(job.spec, state).but(
             total=table.count,
             rows=table.digest,
             source=resets.source_of(job.spec),
@@ -158,7 +167,7 @@ class TaskReviser:
         """Set aside the folders of the tasks that the saved status has as stale, and that have ended."""
         due = 0 if job.status.finished else state.stale & ~state.live
         is_new = bool(state.key and (due or state.batches) and table.digest != self._rows_on_site)
-        if not (due or is_new):
+        if not (due or is_new) or job.spec.cancel:
             return state, None
         # The tasks that a script's own directive makes share one folder.
         own = indexes.members(0 if state.from_script else due & indexes.below(table.count))
@@ -167,7 +176,7 @@ class TaskReviser:
             async with aside():
                 if is_new and await self._folders.keep_rows(job, table.digest or "", table.packed()):
                     self._rows_on_site = table.digest
-                if names:
+                if due:
                     await self._folders.set_aside(job, names, state.revision or 0)
         except (BackendError, Unreadable) as error:
             message = f"The folders of tasks whose results no longer count cannot be set aside: {error}"
@@ -180,13 +189,16 @@ def _following(
 ) -> tuple[JobStatus, ArrayState]:
     """Reset these tasks and those whose counterparts were reset, and fail those whose counterparts have."""
     status, known = job.status, {one.name: one for one in job.status.upstreams or ()}
+    follow = state.remaining | state.succeeded
     if job.spec.update_policy == "Ignore":
-        outdated = {name for name, replaced in followed.replaced.items() if replaced & state.succeeded}
+        has_read = state.succeeded | state.started
+        outdated = {name for name, replaced in followed.replaced.items() if replaced & has_read}
         status = status.but(outdated_by=sorted({*(status.outdated_by or ()), *outdated}) or None)
-    else:
-        for replaced in followed.replaced.values():
-            tasks |= replaced & ~state.dropped
-    known |= {one.name: one for one in followed.upstreams if one.name not in (status.outdated_by or ())}
+        # A queued task must not start while its counterpart is being made again.
+        follow = state.live & ~state.started
+    for replaced in followed.replaced.values():
+        tasks |= replaced & follow & ~state.dropped
+    known |= {one.name: one for one in followed.upstreams}
     state = resets.reset(state, tasks, clock.now())
     if is_settled and followed.is_known:
         state = resets.with_unmet(state, followed.hopeless)
@@ -197,8 +209,13 @@ def _keys(table: RowSet, state: ArrayState) -> list[str]:
     return [row[state.key] for row in table.rows] if state.key else []
 
 
-def _same_tasks(after: ArrayState | None, before: ArrayState) -> bool:
-    return bool(after and (after.revision, after.unmet) == (before.revision, before.unmet))
+def _halted_by(verdict: Refused | Retryable, state: ArrayState) -> ArrayState:
+    """End an array whose remaining tasks wait only for a dependency that has failed."""
+    if isinstance(verdict, Retryable) or state.batches or state.halted or not state.untried | state.waiting:
+        return state
+    return state.but(
+        halted=Failure(reason=verdict.reason, message=verdict.message, exit_code=UNKNOWN_EXIT_CODE)
+    )
 
 
 def _may_be_mended(job: BatchJob) -> bool:

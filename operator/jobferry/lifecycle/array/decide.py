@@ -96,20 +96,27 @@ def _advance(
     live = [task for task in tasks if not task.over]
     status, ended = summary.with_adopted_times(status, tasks, now)
     new_work = edits.work_changed(spec, status)
-    ending = bool(state.halted or job.metadata.deletion_timestamp) or _too_many_failed(job, state)
+    stopped = spec.cancel or job.metadata.deletion_timestamp
+    ending = bool(state.halted or stopped) or _too_many_failed(job, state)
 
-    if not state.batches and new_work and not (spec.cancel or job.metadata.deletion_timestamp):
+    if not state.batches and new_work and not stopped:
         again = Retryable(Reason.SUBMITTING, f"{edits.what_changed(status)}, so a new run follows")
         return Decision(waiting(edits.start_over(spec, status.but(array=state)), again), failures=failures)
-    has_more = state.untried or state.cohorts or state.stale or not view.is_current
-    if not state.batches and (ending or not has_more):
+    has_more = state.untried or state.cohorts or not view.is_current
+    # Other jobs would read the folders that are yet to be set aside, or take old rows for a success.
+    is_unsettled = state.stale or not (view.is_current or state.remaining)
+    if not state.batches and (stopped or (not is_unsettled and (ending or not has_more))):
         return Decision(summary.final(status, state, view, ended), failures=failures)
 
     fill = refill.Refill(state)
-    if not isinstance(hold, Retryable) and not ending and isinstance(backend, BackendView):
+    if ending and is_unsettled and not isinstance(hold, Retryable):
+        hold = view.wait
+    elif not isinstance(hold, Retryable) and not ending and isinstance(backend, BackendView):
         if new_work or backend.superseded:
             why = f"{edits.what_changed(status)}, so the rest waits for the running tasks"
             hold = Retryable(Reason.SUBMITTING, why)
+        elif not view.is_current:
+            hold = view.wait
         elif overflow.is_leaving(job.status):
             hold = overflow.moves_on(backend.placement.name)
         elif any(batch.adopted and batch.live & ~batch.accepted for batch in state.batches):

@@ -123,7 +123,8 @@ def final(status: JobStatus, state: ArrayState, view: TaskView, now: datetime) -
         state = state.but(failure=_first_failure(status, state, view))
     status, tasks = _counted(status, state, view, now)
     words, halted = _in_words(tasks), state.halted
-    cause = halted if halted and (halted.reason == Reason.CANCELLED or not state.failure) else state.failure
+    comes_first = halted and halted.reason in (Reason.CANCELLED, Reason.DEPENDENCY_FAILED)
+    cause = halted if comes_first else state.failure or halted
     if not state.remaining:
         return finished(status, Outcome(Reason.COMPLETED, words, 0), now)
     if cause is None:
