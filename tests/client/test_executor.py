@@ -36,8 +36,13 @@ def executor(site, client, python):
 
 
 def test_calls_return_or_raise_and_a_map_is_one_array(executor, client):
+    class Absent(KeyError):
+        def __init__(self, word, place):
+            super().__init__(f"{word} from {place}")
+            self.place = place
+
     def fail(word):
-        raise KeyError(word)
+        raise Absent(word, "here")
 
     factor = 3
     large, failing = (
@@ -53,9 +58,9 @@ def test_calls_return_or_raise_and_a_map_is_one_array(executor, client):
         16,
     ]
     assert len(large.result()) == 17 * 2**20
-    with pytest.raises(KeyError, match="absent") as raised:
+    with pytest.raises(Absent, match="absent from here") as raised:
         failing.result()
-    assert ", in fail" in str(raised.value.__cause__)
+    assert (raised.value.place, ", in fail" in str(raised.value.__cause__)) == ("here", True)
     assert (type(killed.exception()), killed.exception().reason, killed.exception().code) == (
         JobFailed,
         "Error",
@@ -69,17 +74,31 @@ def test_calls_return_or_raise_and_a_map_is_one_array(executor, client):
 
 def test_cancel_ends_a_running_job(executor, client):
     future = executor.submit(lambda: __import__("time").sleep(600))
-    eventually(lambda: future.job and client.get(future.job).status.phase == "Running")
+    eventually(lambda: client.get(future.job).status.phase == "Running")
     assert (future.cancel(), future.cancelled()) == (True, True)
     assert concurrent.futures.wait([future], PATIENCE).done == {future}
     assert client.wait(future.job).status.reason == "Cancelled"
+    executor.shutdown()
+    assert [one for one in client.folders("site") if "label" in one] == []
 
 
-def test_a_function_imports_from_the_uploaded_folder(site, client, python, project):
-    with Executor(
-        backend="site", python=python, client=client, upload=project({"lab.py": "N = 7"})
-    ) as executor:
-        assert executor.submit(eval, "__import__('lab').N").result() == 7
+def test_ctrl_c_at_the_end_of_the_block_cancels(executor, client, monkeypatch):
+    def interrupted(_):
+        raise KeyboardInterrupt
+
+    future = executor.submit(lambda: __import__("time").sleep(600))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt), executor:
+        patch.setattr(concurrent.futures, "wait", interrupted)
+    assert client.wait(future.job).status.reason == "Cancelled"
+
+
+def test_a_function_imports_from_the_uploaded_folder_as_that_was_at_submit(site, client, python, project):
+    futures = []
+    with Executor(backend="site", python=python, client=client, upload=project({"lab.py": ""})) as executor:
+        for number in range(2):
+            project({"lab.py": f"N = {number}"})
+            futures.append(executor.submit(eval, "__import__('lab').N"))
+    assert [future.result() for future in futures] == [0, 1]
 
 
 def test_a_wrong_python_or_backend_is_said_in_one_line(site, client, python, monkeypatch):
@@ -91,5 +110,10 @@ def test_a_wrong_python_or_backend_is_said_in_one_line(site, client, python, mon
 
     assert "no executable file python9" in error(python="python9")
     assert "no backend named absent" in error(backend="absent")
+    assert "needs a folder of its own" in error(
+        native_args=[f"--chdir={site.login.sh('mktemp -d -p ~').strip()}"], python="true"
+    )
+    with pytest.raises(JobferryError, match=r"their own spec\.workingDir"):
+        Executor(spec={"workingDir": "/tmp"})
     monkeypatch.setattr(payload, "ARGUMENTS", (payload.ARGUMENTS[0], "3.99"))
     assert "comes from Python 3.99, but" in error(python=python)

@@ -1,6 +1,7 @@
 """Which files of a folder are uploaded, and which manifests the operator takes."""
 
 import os
+import subprocess
 
 import pytest
 from hypothesis import given
@@ -40,6 +41,17 @@ def test_ignore_files_count_as_for_git_and_jobferrys_own_outranks_them(project):
     assert files_of(folder) == [*kept, "weights.bin"]
     assert files_of(folder / "src") == [".gitignore", "data/x", "debug.log"]
     assert files_of(folder / "data") == ["x"]
+
+
+@pytest.mark.parametrize("place", ["git/ignore", "named"])
+def test_what_the_users_own_ignore_file_names_is_left_out(project, monkeypatch, place):
+    folder, home = project({".env": "secret", "main.py": ""}), project({place: ".env"}, "home")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(home))
+    monkeypatch.setenv("HOME", str(home))
+    subprocess.run(["git", "init", "-q", folder], check=True)
+    if place == "named":
+        subprocess.run(["git", "-C", folder, "config", "core.excludesFile", "~/named"], check=True)
+    assert files_of(folder) == ["main.py"]
 
 
 def test_the_digest_goes_by_contents_modes_and_links_alone(project):

@@ -77,7 +77,7 @@ def test_a_sweep_goes_out_and_comes_back_inside_a_running_event_loop(site, clien
     assert ((tmp_path / "one/seen").read_text(), (tmp_path / "one/secret").exists()) == ("c\n", False)
     capsys.readouterr()
     assert client.upload(folder, "site") == job.spec.inputs[0].upload
-    assert "Sent 0.0 MB" in capsys.readouterr().err
+    assert "Sent nothing" in capsys.readouterr().err
 
     client.rerun(job, keys=["c"])
     job = client.wait(job)

@@ -72,7 +72,7 @@ def test_a_host_that_is_down_changes_no_job_and_delays_no_other_backend(namespac
     assert "Unreachable" in waiting.shows(reason="BackendNotReady")["message"]
     slurm.login.sh(f"touch {gate}")
     assert slurm.job(namespace, backend="other", **TRUE).outcome() == ("Completed", 0)
-    assert running.status == before
+    running.is_still(before)
 
     own_login.sshd.daemon.start()
     assert running.outcome() == ("Error", 3)

@@ -61,7 +61,7 @@ def test_a_bad_answer_makes_the_backend_not_ready_and_changes_no_job(namespace, 
         assert "s3cr3t" not in message
     rig.front.fault = None
     rig.backend.shows("Ready")
-    assert job.status == before
+    job.is_still(before)
 
 
 @on("slurmrest", "arc")

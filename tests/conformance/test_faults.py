@@ -20,7 +20,7 @@ def test_an_outage_changes_no_job(namespace, operator, rig, target):
         new = target.job(namespace, command=["true"])
         go_on()
         operator.await_polls(namespace, POLLS)
-        assert running.status == before
+        running.is_still(before)
         assert "exitCode" not in new.status
     assert ending.outcome() == ("Error", 3)
     assert new.outcome() == ("Completed", 0)
@@ -75,7 +75,7 @@ def test_output_that_makes_no_sense_is_a_failed_poll(namespace, operator, rig, t
     before = job.shows(phase="Running")
     rig.garble_answers()
     operator.await_polls(namespace, POLLS)
-    assert job.status == before
+    job.is_still(before)
     rig.mend()
     rig.backend.shows("Ready")
 

@@ -187,3 +187,9 @@ def test_unusable_rows_cost_an_expired_array_no_result(namespace, backend, slurm
     first.shows(reason="MissingReference")
     edit(first, rows)
     assert (first.outcome(), first.status["run"], len(slurm.ledger())) == (("Completed", 0), runs, started)
+
+
+@pytest.mark.parametrize(("path", "reason"), [("v", "Rejected"), ("v$(JOBFERRY_INDEX)", "Completed")])
+def test_tasks_that_share_a_folder_need_a_path_each_for_their_results(run, slurm, path, reason):
+    spec = {"array": {"count": 2}, "outputs": [{"path": path, "result": "v"}], "workingDir": str(slurm.home)}
+    assert run(script="touch v v$JOBFERRY_INDEX", **spec).outcome()[0] == reason

@@ -182,6 +182,10 @@ class Job(Object):
         assert fields.items() <= status.items(), status
         return status
 
+    def is_still(self, before):
+        """Asserts that the status is as it was, but for the nodes, which come with a later poll."""
+        assert self.status | {"nodes": None} == before | {"nodes": None}
+
     def result(self, patience=PATIENCE):
         return self.until(lambda status: status["phase"] in FINISHED, patience)
 

@@ -221,6 +221,11 @@ class JobStatus(Model):
         return latest.placement if latest else None
 
     @property
+    def works_in_own_folder(self) -> bool:
+        """True if the working folder is one that jobferry has made, and not one that the job names."""
+        return any((self.work_dir or "").startswith(f"{place.folder}/") for place in self.folders)
+
+    @property
     def final_entry(self) -> Placement | None:
         """Where the journal has the final status of a job that has expired, until the job is deleted."""
         if self.lineage:

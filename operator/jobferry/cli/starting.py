@@ -43,6 +43,9 @@ def run(
         Path | None, Option(metavar="FILE", help="Run it for each row of a CSV or TSV file.")
     ] = None,
     columns: Annotated[str | None, Option(metavar="A,B", help="The names of that file's columns.")] = None,
+    comment: Annotated[
+        str | None, Option(metavar="TEXT", help="What begins a comment line in that file.")
+    ] = None,
     key: Annotated[str | None, Option(metavar="COLUMN", help="The column that identifies a row.")] = None,
     parallelism: Annotated[int | None, Option(min=1, metavar="N", help="The most tasks at once.")] = None,
     result: Annotated[
@@ -84,6 +87,7 @@ def run(
         "array": array,
         "items": items,
         "columns": columns.split(",") if columns else None,
+        "comment": comment,
         "key": key,
         "parallelism": parallelism,
         "results": options.pairs("--result", result, "NAME=FILE"),

@@ -50,7 +50,18 @@ async def copy(
         origin = (
             f"{job.metadata.uid} {run or job.status.run} {job.status.array and job.status.array.revision}"
         )
-        await download(session, access, {"index": index, "key": key, "run": run}, path, destination, origin)
+        try:
+            await download(
+                session, access, {"index": index, "key": key, "run": run}, path, destination, origin
+            )
+        except ApiError as error:
+            if error.status == HTTPStatus.GONE and job.spec.array and task is None and not of_all:
+                raise JobferryError(f"{error}. For a task's file, give --index, --key or --all") from error
+            raise
+    if of_all and latest and job.status.array and (others := job.status.array.remaining.bit_count()):
+        session.reporter.say(
+            f"note: {others} tasks have not succeeded, and any files of theirs are in the copy"
+        )
 
 
 async def _key_at(access: Access, index: int, name: str) -> str | None:
@@ -64,8 +75,7 @@ def _has_task_folders(job: BatchJob, *, latest: bool) -> bool:
     array = job.status.array
     if latest and not array:
         raise JobferryError(f"BatchJob {job.metadata.name} has no tasks, so --all does not apply")
-    is_own = array and (job.status.work_dir or "").startswith(f"{array.placement.folder}/")
-    return not latest or bool(array and is_own and not array.from_script)
+    return not latest or bool(array and job.status.works_in_own_folder and not array.from_script)
 
 
 async def download(

@@ -8,7 +8,7 @@ from jobferry.api.job import BatchJob
 from jobferry.client import logs, manifests, project, uploading
 from jobferry.client.errors import JobferryError
 from jobferry.client.log_sources import Wanted, to_console
-from jobferry.client.manifests import Folder, RunOptions
+from jobferry.client.manifests import Command, Folder, RunOptions
 from jobferry.client.session import Session, parsed
 from jobferry.client.waiting import until_over
 from jobferry.kube.client import JOBS, ApiError, Object
@@ -25,12 +25,12 @@ async def create(session: Session, manifest: Object, *, dry_run: bool = False) -
     return parsed(await session.create(JOBS, manifest, dry_run=dry_run))
 
 
-async def for_command(session: Session, command: Sequence[str], options: RunOptions, *, send: bool) -> Object:
+async def for_command(session: Session, command: Command, options: RunOptions, *, send: bool) -> Object:
     """Build the job for a command. With `send`, its folder is uploaded."""
     if not (folder := options.get("upload")):
-        return manifests.for_command(command, options)
+        return manifests.for_command(command, options, None, session.reporter)
     found = await asyncio.to_thread(project.read, Path(folder), session.reporter)
-    manifest = manifests.for_command(command, options, found.digest)
+    manifest = manifests.for_command(command, options, found.digest, session.reporter)
     if send:
         await _send_for(session, manifest, found)
     return manifest

@@ -24,7 +24,7 @@ from jobferry.client.description import Description
 from jobferry.client.errors import JobferryError
 from jobferry.client.log_sources import Wanted, to_console
 from jobferry.client.loop import Loop
-from jobferry.client.manifests import Folder, RunOptions
+from jobferry.client.manifests import Command, Folder, RunOptions
 from jobferry.client.release import release
 from jobferry.client.reporting import Reporter
 from jobferry.client.session import Session, parsed
@@ -63,13 +63,13 @@ class Client:
 
     # Starting jobs.
 
-    def run(self, command: Sequence[str], **options: Unpack[RunOptions]) -> BatchJob:
+    def run(self, command: Command, **options: Unpack[RunOptions]) -> BatchJob:
         """Create a job for a command, and return it at once."""
         return self.create(
             self.loop.call(lambda session: creating.for_command(session, command, options, send=True))
         )
 
-    def manifest(self, command: Sequence[str], **options: Unpack[RunOptions]) -> Object:
+    def manifest(self, command: Command, **options: Unpack[RunOptions]) -> Object:
         """Return the job that `run` would create. It sends and creates nothing."""
         return self.loop.call(lambda session: creating.for_command(session, command, options, send=False))
 

@@ -50,11 +50,22 @@ async def _of_failed(session: Session, access: Access, job: BatchJob, wanted: Wa
     for index in indexes.members(array.failed & ~array.unmet):
         title = f"{keys[index]} (index {index})" if index in keys else f"index {index}"
         write("stdout", f"==> {one_line(title)} <==\n".encode())
+        if why := _why_failed(job, index):
+            say(why)
         try:
             await _of_one(session, access, job, replace(wanted, index=index), write)
         except NoLogs as error:
             say(str(error))
     return None
+
+
+def _why_failed(job: BatchJob, index: int) -> str | None:
+    """Say how a task has failed, as far as the status still knows. Its own output may not tell."""
+    first = job.status.array and job.status.array.failure
+    if first and first.index == index:
+        return f"{first.reason}: {first.message}"
+    past = next((one for one in reversed(job.status.attempts or ()) if one.index == index), None)
+    return f"{past.reason}, with exit code {past.exit_code}" if past else None
 
 
 async def _of_one(session: Session, access: Access, job: BatchJob, wanted: Wanted, write: Write) -> None:

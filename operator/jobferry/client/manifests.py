@@ -3,16 +3,20 @@
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypedDict
 
 from jobferry import sheets
 from jobferry.api import names
+from jobferry.api.units import format_duration
 from jobferry.client.errors import JobferryError
+from jobferry.client.reporting import Reporter
 from jobferry.errors import Refusal
 from jobferry.kube.client import Object
 
 Folder = str | os.PathLike[str]
+Command = Sequence[str | os.PathLike[str] | float]
 
 _MOST_ITEMS = 10_000
 
@@ -22,11 +26,11 @@ class Settings(TypedDict, total=False):
 
     backend: str | None
     resources: Mapping[str, str | float | None]
-    time_limit: str | None
+    time_limit: str | timedelta | None
     queue: str | None
     account: str | None
     image: str | None
-    env: Mapping[str, str]
+    env: Mapping[str, object]
     native_args: Sequence[str]
     upload: Folder | None
     """A folder of this machine. The job starts in a copy of it."""
@@ -34,7 +38,7 @@ class Settings(TypedDict, total=False):
     """The most tasks of an array at once."""
     labels: Mapping[str, str]
     spec: Mapping[str, Any]
-    """Further fields of the spec, as in a manifest. Its lists are added to, and its other values win."""
+    """Further fields of the spec, as in a manifest. They are merged in, and win over the other options."""
 
 
 class RunOptions(Settings, total=False):
@@ -48,12 +52,14 @@ class RunOptions(Settings, total=False):
     """A task for each row of a CSV or TSV file, or for each of these rows."""
     columns: Sequence[str] | None
     """The names of the columns of a file that has no header."""
+    comment: str | None
+    """What begins a line of the file that is no row. With an empty text, every line is one."""
     key: str | None
     results: Mapping[str, str]
     """The paths of small files that hold results, by the results' names."""
 
 
-def for_command(command: Sequence[str], options: RunOptions, upload: str | None = None) -> Object:
+def for_command(command: Command, options: RunOptions, upload: str | None, reporter: Reporter) -> Object:
     """Build a job that runs a command. `upload` is the digest of the folder that the options name."""
     if unknown := options.keys() - RunOptions.__optional_keys__:
         raise TypeError(f"There is no option {min(unknown)}")
@@ -63,27 +69,29 @@ def for_command(command: Sequence[str], options: RunOptions, upload: str | None 
         raise JobferryError(
             "An upload would replace files in the working folder; give only one of the two", 2
         )
-    spec = {
+    words, limit = [*map(str, command)], options.get("time_limit")
+    spec: Object = {
         "backend": options.get("backend"),
-        "command": list(command),
+        "command": words,
         "image": options.get("image"),
         "workingDir": options.get("working_dir"),
-        "env": [{"name": name, "value": value} for name, value in options.get("env", {}).items()],
+        "env": [{"name": name, "value": _text(value)} for name, value in options.get("env", {}).items()],
         "resources": dict(options.get("resources", {})),
-        "timeLimit": options.get("time_limit"),
+        "timeLimit": format_duration(limit.total_seconds()) if isinstance(limit, timedelta) else limit,
         "queue": options.get("queue"),
         "account": options.get("account"),
         "nativeArgs": list(options.get("native_args", ())),
         "inputs": [{"path": ".", "upload": upload}] if upload else [],
         "outputs": [{"path": path, "result": name} for name, path in options.get("results", {}).items()],
-        "array": _array(command, options),
+        "array": _array(words, options, reporter),
     }
     more = options.get("spec", {})
     lists = {
         name: spec[name] + more[name] for name in ("env", "inputs", "outputs", "nativeArgs") if name in more
     }
+    parts = {name: _given(spec[name]) | more[name] for name in ("resources", "array") if name in more}
     return job_of(
-        _given(spec) | dict(more) | lists, options.get("name"), _stem(command), options.get("labels")
+        _given(spec) | dict(more) | lists | parts, options.get("name"), _stem(words), options.get("labels")
     )
 
 
@@ -134,7 +142,11 @@ def _stem(command: Sequence[str]) -> str:
     return command[0].rpartition("/")[2]
 
 
-def _array(command: Sequence[str], options: RunOptions) -> Object:
+def _text(value: object) -> str:
+    return "" if value is None else str(value)
+
+
+def _array(command: Sequence[str], options: RunOptions, reporter: Reporter) -> Object:
     count, items, key = options.get("array"), options.get("items"), options.get("key")
     if count is not None and items is not None:
         raise JobferryError("Give a number of tasks or their rows, not both", 2)
@@ -143,9 +155,15 @@ def _array(command: Sequence[str], options: RunOptions) -> Object:
     if count is None and items is None:
         return {}
     if isinstance(items, str | os.PathLike):
-        rows = _sheet(items, options.get("columns"), sheets.variables_in(command) | {key or ""})
+        key = key and sheets.variable_for(key, 1)
+        sheet = _sheet(items, options, sheets.variables_in(command) | {key or ""})
+        rows = sheet.rows
+        reporter.say(sheet.note)
     else:
-        rows = [{name: str(value) for name, value in row.items()} for row in items or ()]
+        given = [*(items or ())]
+        if not all(isinstance(row, Mapping) for row in given):
+            raise TypeError("Each of the items must be a dictionary, such as {'sample': 's1'}")
+        rows = [{name: _text(value) for name, value in row.items()} for row in given]
     if items is not None and not 0 < len(rows) <= _MOST_ITEMS:
         raise JobferryError(
             f"There are {len(rows)} rows. Give 1 to {_MOST_ITEMS}, or use spec.array.itemsFrom"
@@ -153,13 +171,17 @@ def _array(command: Sequence[str], options: RunOptions) -> Object:
     return {"count": count, "items": rows, "key": key, "parallelism": options.get("parallelism")}
 
 
-def _sheet(file: Folder, columns: Sequence[str] | None, used: set[str]) -> sheets.Rows:
+def _sheet(file: Folder, options: RunOptions, used: set[str]) -> sheets.Sheet:
+    if (saved := contents(file)).startswith(b"PK\x03\x04"):
+        raise JobferryError(f"{file} is a workbook or another zip file; save the sheet as CSV in UTF-8")
     try:
-        return sheets.read(contents(file).decode(), columns=columns, used=used).rows
+        return sheets.read(
+            saved.decode(), columns=options.get("columns"), comment=options.get("comment"), used=used
+        )
     except UnicodeDecodeError as error:
         raise _not_utf8(file, error, "sheet") from error
     except Refusal as refusal:
-        advice = str(refusal).replace("itemsFrom.columns", "--columns")
+        advice = str(refusal).replace("itemsFrom.", "--")
         raise JobferryError(f"{file} cannot be used. {advice}") from refusal
 
 

@@ -4,7 +4,9 @@ import hashlib
 import heapq
 import os
 import re
+import shutil
 import stat
+import subprocess
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -127,8 +129,18 @@ def _inherited(top: Path) -> Rules:
     if root is None:
         return []
     above = [one for one in reversed(top.parents) if one.is_relative_to(root)]
-    rules = [*_rules_in(root, (".git/info/exclude",)), *(rule for one in above for rule in _rules_in(one))]
+    rules = _rules_in(root, (_users_ignore_file(root), ".git/info/exclude"))
+    rules += (rule for one in above for rule in _rules_in(one))
     return [] if above and _is_ignored(f"{top}/", rules) else rules
+
+
+def _users_ignore_file(root: Path) -> str:
+    """Return the path of Git's core.excludesFile, by which many people keep their secrets out."""
+    default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
+    if not (git := shutil.which("git")):
+        return str(default)
+    command = [git, "-C", str(root), "config", "--type=path", "--get", "core.excludesFile"]
+    return subprocess.run(command, capture_output=True, text=True).stdout.rstrip("\n") or str(default)
 
 
 def _rules_in(folder: Path, names: tuple[str, ...] = _IGNORE_FILES) -> Rules:

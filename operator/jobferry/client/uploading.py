@@ -64,7 +64,8 @@ class _Sender:
             await self._send_all(lacking)
             total += self._sent
         count = sum(one.kind == "f" for one in project.entries)
-        self._reporter.say(f"Sent {total / 1e6:.1f} MB to {self._member}, which now has all {count} files")
+        size = f"{total / 1e6:.1f} MB" if total >= 10**5 else f"{total} bytes" if total else "nothing"
+        self._reporter.say(f"Sent {size} to {self._member}, which now has all {count} files")
 
     async def _send_all(self, lacking: dict[Entry, int]) -> None:
         total, self._sent = sum(one.size - offset for one, offset in lacking.items()), 0

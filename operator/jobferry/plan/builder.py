@@ -106,6 +106,13 @@ def _check_needs(plan: Plan) -> None:
         raise Refusal("timeFactor in spec.retry needs a limit to start from, such as spec.timeLimit: 1h")
     if spec.per_task and (not spec.array or plan.array_from_script):
         raise Refusal("perTask in spec.dependsOn needs spec.array, such as the other job's own")
+    same = (one.path for one in spec.outputs if one.result and not files.VARIABLE.search(one.path))
+    shares = spec.array and (plan.working_dir or plan.array_from_script)
+    if path := shares and next(same, None):
+        raise Refusal(
+            f"The tasks share one working folder, so each would take another's {path} for its result. Put a"
+            " variable such as $(JOBFERRY_INDEX) into that path"
+        )
     warning = spec.time_limit_warning
     if warning and (plan.asked_time or 0) <= units.seconds(warning.before):
         raise Refusal(f"spec.timeLimitWarning needs a spec.timeLimit of more than {warning.before}")

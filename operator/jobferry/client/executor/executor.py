@@ -21,13 +21,14 @@ from jobferry.api.campaign import MAX_TASKS
 from jobferry.api.job import BatchJob
 from jobferry.client import creating, folders, manifests
 from jobferry.client.access import Access
-from jobferry.client.errors import JobferryError
+from jobferry.client.errors import JobferryError, TimedOut
 from jobferry.client.executor import payload
 from jobferry.client.executor.following import Follower, Unwrap
 from jobferry.client.interface import Client
 from jobferry.client.manifests import RunOptions, Settings
 from jobferry.client.reporting import Reporter
 from jobferry.client.session import Session, patiently
+from jobferry.client.waiting import until_over
 from jobferry.kube.client import ApiError
 
 P = ParamSpec("P")
@@ -37,6 +38,7 @@ LABEL = f"{names.GROUP}/executor"
 # The job and its logs stay this long once its results have been fetched.
 _KEPT_SECONDS = 86400
 _STARTS_AT_ONCE = 2
+_CANCEL_SECONDS = 10
 
 
 class JobFuture(Future[T]):
@@ -48,7 +50,7 @@ class JobFuture(Future[T]):
 
     @property
     def job(self) -> str | None:
-        """The name of its BatchJob, once that has been created."""
+        """The name of its BatchJob, unless that could not be created."""
         return self._submission.job.metadata.name if self._submission.job else None
 
     def cancel(self) -> bool:
@@ -72,16 +74,32 @@ class _Submission:
     on_cancel: Callable[[], None] = lambda: None
     job: BatchJob | None = None
     creating: asyncio.Lock = field(default_factory=asyncio.Lock)
+    settled: threading.Event = field(default_factory=threading.Event)
+    """Set once the job exists, or never will."""
 
     @property
     def is_done(self) -> bool:
         return all(future.done() for future in reversed(self.futures))
+
+    def cancel(self) -> None:
+        for future in self.futures:
+            future.cancel()
 
     def fail(self, error: BaseException) -> None:
         """Fail the futures that are still open."""
         for future in self.futures:
             with contextlib.suppress(InvalidStateError):
                 future.set_exception(error)
+
+
+@contextlib.contextmanager
+def _cancelled_by_ctrl_c(submissions: Iterable[_Submission]) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        for submission in submissions:
+            submission.cancel()
+        raise
 
 
 class Executor(concurrent.futures.Executor):
@@ -98,6 +116,8 @@ class Executor(concurrent.futures.Executor):
         self._command = [*([python] if isinstance(python, str) else python), *payload.ARGUMENTS]
         if unknown := settings.keys() - Settings.__optional_keys__:
             raise TypeError(f"There is no option {min(unknown)}")
+        if taken := {"workingDir", "array", "command", "script"} & settings.get("spec", {}).keys():
+            raise JobferryError(f"An Executor's jobs need their own spec.{min(taken)}, so leave that out")
         self._client, self._owns_client = client or Client(), client is None
         self._settings, self._id = settings, secrets.token_hex(6)
         self._follower = Follower(f"{LABEL}={self._id}")
@@ -108,7 +128,7 @@ class Executor(concurrent.futures.Executor):
         self._lock, self._is_shut_down = threading.Lock(), False
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> JobFuture[T]:
-        """Run one call as a job. The function and its arguments are pickled before this returns."""
+        """Run one call as a job. It returns once the job exists, so later changes do not reach the call."""
         (future,) = self._start(fn, [[(args, kwargs)]], itemgetter(0), is_array=False)
         return future
 
@@ -143,11 +163,12 @@ class Executor(concurrent.futures.Executor):
         """Take no more calls. With `cancel_futures`, the jobs that have not ended are cancelled."""
         with self._lock:
             self._is_shut_down, under_way = True, dict(self._under_way)
-        for future in (one for submission in under_way for one in submission.futures if cancel_futures):
-            future.cancel()
+        for submission in under_way if cancel_futures else ():
+            submission.cancel()
         if not wait:
             return
-        concurrent.futures.wait(under_way.values())
+        with _cancelled_by_ctrl_c(under_way):
+            concurrent.futures.wait(under_way.values())
         # What cannot be removed now shows in `jobferry folders`.
         with contextlib.suppress(JobferryError):
             if self._spent:
@@ -181,6 +202,8 @@ class Executor(concurrent.futures.Executor):
             shutil.rmtree(folder)
             raise
         work.add_done_callback(lambda _: self._ended(submission, work))
+        with _cancelled_by_ctrl_c([submission]):
+            submission.settled.wait()
         return futures
 
     async def _carry_out(self, session: Session, submission: _Submission) -> None:
@@ -192,18 +215,23 @@ class Executor(concurrent.futures.Executor):
             await asyncio.to_thread(submission.fail, failure)
 
     async def _run(self, session: Session, submission: _Submission) -> None:
+        quiet = replace(session, reporter=Reporter(quiet=True))
         async with self._starts:
             if submission.is_done:
                 return
-            digest, manifest = await self._sent(replace(session, reporter=Reporter(quiet=True)), submission)
+            digest, manifest = await self._sent(quiet, submission)
         async with submission.creating:
             if submission.is_done:
                 return
             job = submission.job = await creating.create(session, manifest)
+        submission.settled.set()
         job = await self._follower.follow(session, job, submission.futures, submission.unwrap)
         await patiently(lambda: session.patch(job.metadata.name, {"ttlSecondsAfterFinished": _KEPT_SECONDS}))
-        if job.status.backend:
-            self._spent[job.status.backend].append(digest)
+        # Its upload cannot be removed before it has ended.
+        with contextlib.suppress(TimedOut):
+            job = await until_over(quiet, job, _CANCEL_SECONDS)
+        if backend := job.status.backend or job.spec.backend:
+            self._spent[backend].append(digest)
 
     async def _sent(self, session: Session, submission: _Submission) -> tuple[str, dict[str, Any]]:
         """Upload the call and the project, and return the call's digest and the job to create."""
@@ -226,6 +254,7 @@ class Executor(concurrent.futures.Executor):
             submission.fail(error)
         with self._lock:
             del self._under_way[submission]
+        submission.settled.set()
 
     def _cancelled(self, submission: _Submission) -> None:
         """Cancel the job once none of its futures is waited for."""

@@ -14,7 +14,7 @@ from jobferry.api.job import BatchJob
 from jobferry.api.status import Phase
 from jobferry.client import archives, copying
 from jobferry.client.access import Access
-from jobferry.client.errors import JobFailed
+from jobferry.client.errors import JobFailed, JobferryError
 from jobferry.client.executor import payload
 from jobferry.client.executor.worker import RESULT
 from jobferry.client.session import POLL_INTERVAL, Session, is_over, parsed, patiently
@@ -45,6 +45,11 @@ class Follower:
         while not all(future.done() for future in reversed(futures)):
             job = await patiently(partial(self._next, session, job), math.inf)
             waits.note(job)
+            if job.status.work_dir and not job.status.works_in_own_folder:
+                await session.patch(job.metadata.name, {"cancel": True})
+                raise JobferryError(
+                    f"Each call needs a folder of its own, and cannot run in {job.status.work_dir}"
+                )
             array = job.status.array
             ended = left & (-1 if is_over(job) else array.succeeded | array.failed if array else 0)
             if chosen := [index for index in indexes.members(ended) if not futures[index].done()]:

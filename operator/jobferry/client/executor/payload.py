@@ -59,6 +59,10 @@ def _exception(value: bytes, text: str) -> BaseException:
     """Return the remote exception, or a stand-in if it cannot be made here or would end this program."""
     try:
         error = pickle.loads(value)
+        if isinstance(error, tuple):
+            kind, args, attributes = error
+            error = kind.__new__(kind, *args)
+            vars(error).update(attributes)
     except Exception:
         error = None
     return error if isinstance(error, Exception) else JobFailed(text.strip().rpartition("\n")[2], "Error")

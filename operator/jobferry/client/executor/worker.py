@@ -43,10 +43,24 @@ def main() -> int:
     except BaseException as error:
         text = traceback.format_exc()
         try:
-            return _leave("raised", cloudpickle.dumps(error), text, result)
+            return _leave("raised", _pickled(error), text, result)
         except Exception:
             return _leave("raised", b"", text, result)
     return _leave("returned", values, "", result)
+
+
+def _pickled(error: BaseException) -> bytes:
+    """Pickle an exception, or its parts if its class cannot be called with its own `args`."""
+    import cloudpickle
+
+    try:
+        whole: bytes = cloudpickle.dumps(error)
+        if str(pickle.loads(whole)) == str(error):
+            return whole
+    except Exception:
+        pass
+    parts: bytes = cloudpickle.dumps((type(error), error.args, vars(error)))
+    return parts
 
 
 def _leave(kind: str, value: bytes, text: str, path: str = RESULT) -> int:

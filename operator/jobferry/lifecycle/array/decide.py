@@ -102,21 +102,16 @@ def _advance(
     if not state.batches and new_work and not stopped:
         again = Retryable(Reason.SUBMITTING, f"{edits.what_changed(status)}, so a new run follows")
         return Decision(waiting(edits.start_over(spec, status.but(array=state)), again), failures=failures)
-    has_more = state.untried or state.cohorts or not view.is_current
-    # Other jobs would read the folders that are yet to be set aside, or take old rows for a success.
-    is_unsettled = state.stale or not (view.is_current or state.remaining)
-    if not state.batches and (stopped or (not is_unsettled and (ending or not has_more))):
+    if not state.batches and (stopped or _may_finish(state, view, ending=ending)):
         return Decision(summary.final(status, state, view, ended), failures=failures)
 
     fill = refill.Refill(state)
-    if ending and is_unsettled and not isinstance(hold, Retryable):
+    if not isinstance(hold, Retryable) and (not view.is_current or (ending and state.stale)):
         hold = view.wait
     elif not isinstance(hold, Retryable) and not ending and isinstance(backend, BackendView):
         if new_work or backend.superseded:
             why = f"{edits.what_changed(status)}, so the rest waits for the running tasks"
             hold = Retryable(Reason.SUBMITTING, why)
-        elif not view.is_current:
-            hold = view.wait
         elif overflow.is_leaving(job.status):
             hold = overflow.moves_on(backend.placement.name)
         elif any(batch.adopted and batch.live & ~batch.accepted for batch in state.batches):
@@ -138,6 +133,14 @@ def _advance(
         wake=min((wake for wake in wakes if wake and wake > now), default=None),
         wants=fill.wants,
     )
+
+
+def _may_finish(state: ArrayState, view: TaskView, *, ending: bool) -> bool:
+    """True if an array with no live task is done. `ending` says that no further task may start."""
+    # Other jobs would read the folders that are yet to be set aside, or take old rows for a success.
+    if state.stale or not (view.is_current or state.remaining):
+        return False
+    return ending or (view.is_current and not (state.untried or state.cohorts))
 
 
 def _leaves_outputs(job: BatchJob, task: Task) -> bool:
