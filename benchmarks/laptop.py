@@ -1,5 +1,6 @@
 """Uploading a changed project, and copying many files back, over a link to the site with 50 ms of delay."""
 
+import contextlib
 import os
 import queue
 import socket
@@ -26,10 +27,12 @@ class SlowLink(Relay):
         under_way = queue.SimpleQueue()
 
         def deliver():
-            while piece := under_way.get():
-                time.sleep(max(0, piece[0] - time.monotonic()))
-                sink.sendall(piece[1])
-            sink.shutdown(socket.SHUT_WR)
+            # The other end may have hung up meanwhile.
+            with contextlib.suppress(OSError):
+                while piece := under_way.get():
+                    time.sleep(max(0, piece[0] - time.monotonic()))
+                    sink.sendall(piece[1])
+                sink.shutdown(socket.SHUT_WR)
 
         sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         delivering = threading.Thread(target=deliver, daemon=True)
