@@ -60,6 +60,14 @@ spec:
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].message
       priority: 1
+    - name: Accounts
+      type: integer
+      jsonPath: .status.accounts.total
+      priority: 1
+    - name: Accounts-Ready
+      type: integer
+      jsonPath: .status.accounts.ready
+      priority: 1
     schema:
       openAPIV3Schema:
         description: A place where the jobs of several namespaces can run.
@@ -102,7 +110,8 @@ spec:
                     minimum: 1
                     type: integer
                   user:
-                    description: The account to log in as.
+                    description: 'The account to log in as. With `credentials: PerNamespace`, the Secret''s `username`
+                      gives it.'
                     maxLength: 256
                     type: string
                     x-kubernetes-validations:
@@ -110,7 +119,8 @@ spec:
                       rule: self.matches(r'^([^-\s\x00][^\s\x00]*)?$')
                   secretName:
                     description: A Secret with `ssh-privatekey` (and its `passphrase` or `certificate`), `password`,
-                      or both. For a ClusterBatchBackend, in the operator's namespace.
+                      or both. For a ClusterBatchBackend, in the operator's namespace. Without one, only `jobferry
+                      login` gets in.
                     maxLength: 253
                     type: string
                     x-kubernetes-validations:
@@ -123,6 +133,23 @@ spec:
                     minLength: 1
                     pattern: ^[^\x00]*$|$ - any text without a NUL, such as hello
                     type: string
+                  credentials:
+                    description: With PerNamespace, each namespace of a ClusterBatchBackend logs in with its own
+                      Secrets of these names, and so has its own account. By default, Shared.
+                    enum:
+                    - Shared
+                    - PerNamespace
+                    type: string
+                  alternateHosts:
+                    description: Other login nodes of the same cluster, as HOST or HOST:PORT, for when `host` cannot
+                      be reached. `knownHosts` needs their keys too.
+                    items:
+                      maxLength: 262
+                      pattern: ^(\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9_][A-Za-z0-9_.-]*)(:[1-9][0-9]{0,4})?$|$ - a host,
+                        such as login2 or login2:2222
+                      type: string
+                    maxItems: 8
+                    type: array
                   jumpHosts:
                     description: The hosts to pass through on the way to the login node, the operator's nearest
                       first.
@@ -142,7 +169,8 @@ spec:
                           minimum: 1
                           type: integer
                         user:
-                          description: The account to log in as.
+                          description: 'The account to log in as. With `credentials: PerNamespace`, the Secret''s
+                            `username` gives it.'
                           maxLength: 256
                           type: string
                           x-kubernetes-validations:
@@ -150,7 +178,8 @@ spec:
                             rule: self.matches(r'^([^-\s\x00][^\s\x00]*)?$')
                         secretName:
                           description: A Secret with `ssh-privatekey` (and its `passphrase` or `certificate`), `password`,
-                            or both. For a ClusterBatchBackend, in the operator's namespace.
+                            or both. For a ClusterBatchBackend, in the operator's namespace. Without one, only `jobferry
+                            login` gets in.
                           maxLength: 253
                           type: string
                           x-kubernetes-validations:
@@ -165,38 +194,45 @@ spec:
                           type: string
                       required:
                       - host
-                      - user
-                      - secretName
                       - knownHosts
                       type: object
                       x-kubernetes-validations:
                       - fieldPath: .host
                         message: must not be empty; give a value such as login.example.org
-                        rule: size(self.host) > 0
+                        rule: '!has(self.host) || size(self.host) > 0'
                       - fieldPath: .user
                         message: must not be empty; give a value such as alice
-                        rule: size(self.user) > 0
+                        rule: '!has(self.user) || size(self.user) > 0'
                       - fieldPath: .secretName
                         message: must not be empty; give a value such as hpc-key
-                        rule: size(self.secretName) > 0
+                        rule: '!has(self.secretName) || size(self.secretName) > 0'
                     maxItems: 4
                     type: array
                 required:
                 - host
-                - user
-                - secretName
                 - knownHosts
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .host
                   message: must not be empty; give a value such as login.example.org
-                  rule: size(self.host) > 0
+                  rule: '!has(self.host) || size(self.host) > 0'
                 - fieldPath: .user
                   message: must not be empty; give a value such as alice
-                  rule: size(self.user) > 0
+                  rule: '!has(self.user) || size(self.user) > 0'
                 - fieldPath: .secretName
                   message: must not be empty; give a value such as hpc-key
-                  rule: size(self.secretName) > 0
+                  rule: '!has(self.secretName) || size(self.secretName) > 0'
+                - fieldPath: .user
+                  message: 'is needed, such as user: alice, except with credentials: PerNamespace, where the Secret
+                    gives it'
+                  rule: has(self.user) != (has(self.credentials) && self.credentials == 'PerNamespace')
+                - fieldPath: .secretName
+                  message: 'is needed with credentials: PerNamespace, such as secretName: hpc-login'
+                  rule: has(self.secretName) || !(has(self.credentials) && self.credentials == 'PerNamespace')
+                - fieldPath: .jumpHosts
+                  message: 'each needs a user, such as user: alice, or with credentials: PerNamespace a secretName'
+                  rule: '!has(self.jumpHosts) || self.jumpHosts.all(hop, has(hop.user) || ((has(self.credentials)
+                    && self.credentials == ''PerNamespace'') && has(hop.secretName)))'
               workRoot:
                 description: A folder that the login node and all compute nodes share. By default, ~/.jobferry.
                 maxLength: 4096
@@ -696,6 +732,20 @@ spec:
                     maxItems: 64
                     type: array
                 type: object
+              slurm:
+                description: Settings of type slurm.
+                properties:
+                  cluster:
+                    description: The cluster for every command's --clusters, where a site has several. By default,
+                      the login node's.
+                    maxLength: 64
+                    pattern: ^[A-Za-z0-9_][A-Za-z0-9_.-]*$|$ - one name, such as gpu2
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .cluster
+                  message: must name one cluster; give each its own backend, and join them in a pool
+                  rule: '!has(self.cluster) || self.cluster.lowerAscii() != ''all'''
               lsf:
                 description: Settings of type lsf.
                 properties:
@@ -1024,9 +1074,15 @@ spec:
             - fieldPath: .workRoot
               message: must be a path without % or a backslash, such as ~/.jobferry
               rule: '!has(self.workRoot) || self.workRoot.matches(r''^[^%\\]+$'')'
+            - fieldPath: .ssh.alternateHosts
+              message: is not for type shell or htcondor, where each host has a queue of its own
+              rule: '!has(self.ssh) || !has(self.ssh.alternateHosts) || !(self.type in [''shell'', ''htcondor''])'
             - fieldPath: .allowPrivileged
               message: 'can be true only with type: pod or type: awsbatch'
               rule: '!has(self.allowPrivileged) || !self.allowPrivileged || self.type in [''pod'', ''awsbatch'']'
+            - rule: self.type == 'slurm' || !has(self.slurm)
+              message: 'is only for type: slurm'
+              fieldPath: .slurm
             - rule: self.type == 'lsf' || !has(self.lsf)
               message: 'is only for type: lsf'
               fieldPath: .lsf
@@ -1113,6 +1169,62 @@ spec:
                   runningJobs:
                     description: The user's running jobs.
                     type: integer
+                type: object
+              queues:
+                description: The queues that the site shows to this login, with their limits. They are read once
+                  an hour.
+                items:
+                  description: One of a site's queues, and the most that it gives to a job. An absent limit is none,
+                    or not known.
+                  properties:
+                    name:
+                      description: The name to give in `spec.queue`.
+                      type: string
+                    default:
+                      description: It takes the jobs that name no queue.
+                      type: boolean
+                    closed:
+                      description: It starts no jobs at the moment.
+                      type: boolean
+                    timeLimit:
+                      description: The longest time limit.
+                      type: string
+                    nodes:
+                      description: The most nodes.
+                      type: integer
+                    cpus:
+                      description: The most CPUs, on all nodes together.
+                      type: integer
+                    cpusPerNode:
+                      description: The most CPUs on one node.
+                      type: integer
+                    memoryPerNode:
+                      description: The most memory on one node.
+                      type: string
+                    gpusPerNode:
+                      description: The most GPUs on one node.
+                      type: integer
+                  required:
+                  - name
+                  type: object
+                type: array
+              interactiveLogin:
+                description: The latest login needed `jobferry login`, so the operator does not try one by itself.
+                type: boolean
+              accounts:
+                description: 'With `credentials: PerNamespace`, how the namespaces'' logins fare.'
+                properties:
+                  total:
+                    description: All of them. Each has a BackendAccount.
+                    type: integer
+                  ready:
+                    description: Those whose latest login and poll went well.
+                    type: integer
+                  notReady:
+                    additionalProperties:
+                      type: integer
+                    description: The others, by reason.
+                    type: object
                 type: object
             type: object
             default:

@@ -38,6 +38,7 @@ FULL_ONLY = (
     "sandbox/",
     "sites/test_accounts.py::test_a_job_runs_whatever",
     "sites/test_operator.py",
+    "sites/test_teams.py",
     "soak/",
     "staging/",
     "surroundings/",

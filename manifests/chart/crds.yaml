@@ -1947,7 +1947,8 @@ spec:
                     minimum: 1
                     type: integer
                   user:
-                    description: The account to log in as.
+                    description: 'The account to log in as. With `credentials: PerNamespace`, the Secret''s `username`
+                      gives it.'
                     maxLength: 256
                     type: string
                     x-kubernetes-validations:
@@ -1955,7 +1956,8 @@ spec:
                       rule: self.matches(r'^([^-\s\x00][^\s\x00]*)?$')
                   secretName:
                     description: A Secret with `ssh-privatekey` (and its `passphrase` or `certificate`), `password`,
-                      or both. For a ClusterBatchBackend, in the operator's namespace.
+                      or both. For a ClusterBatchBackend, in the operator's namespace. Without one, only `jobferry
+                      login` gets in.
                     maxLength: 253
                     type: string
                     x-kubernetes-validations:
@@ -1968,6 +1970,23 @@ spec:
                     minLength: 1
                     pattern: ^[^\x00]*$|$ - any text without a NUL, such as hello
                     type: string
+                  credentials:
+                    description: With PerNamespace, each namespace of a ClusterBatchBackend logs in with its own
+                      Secrets of these names, and so has its own account. By default, Shared.
+                    enum:
+                    - Shared
+                    - PerNamespace
+                    type: string
+                  alternateHosts:
+                    description: Other login nodes of the same cluster, as HOST or HOST:PORT, for when `host` cannot
+                      be reached. `knownHosts` needs their keys too.
+                    items:
+                      maxLength: 262
+                      pattern: ^(\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9_][A-Za-z0-9_.-]*)(:[1-9][0-9]{0,4})?$|$ - a host,
+                        such as login2 or login2:2222
+                      type: string
+                    maxItems: 8
+                    type: array
                   jumpHosts:
                     description: The hosts to pass through on the way to the login node, the operator's nearest
                       first.
@@ -1987,7 +2006,8 @@ spec:
                           minimum: 1
                           type: integer
                         user:
-                          description: The account to log in as.
+                          description: 'The account to log in as. With `credentials: PerNamespace`, the Secret''s
+                            `username` gives it.'
                           maxLength: 256
                           type: string
                           x-kubernetes-validations:
@@ -1995,7 +2015,8 @@ spec:
                             rule: self.matches(r'^([^-\s\x00][^\s\x00]*)?$')
                         secretName:
                           description: A Secret with `ssh-privatekey` (and its `passphrase` or `certificate`), `password`,
-                            or both. For a ClusterBatchBackend, in the operator's namespace.
+                            or both. For a ClusterBatchBackend, in the operator's namespace. Without one, only `jobferry
+                            login` gets in.
                           maxLength: 253
                           type: string
                           x-kubernetes-validations:
@@ -2010,38 +2031,45 @@ spec:
                           type: string
                       required:
                       - host
-                      - user
-                      - secretName
                       - knownHosts
                       type: object
                       x-kubernetes-validations:
                       - fieldPath: .host
                         message: must not be empty; give a value such as login.example.org
-                        rule: size(self.host) > 0
+                        rule: '!has(self.host) || size(self.host) > 0'
                       - fieldPath: .user
                         message: must not be empty; give a value such as alice
-                        rule: size(self.user) > 0
+                        rule: '!has(self.user) || size(self.user) > 0'
                       - fieldPath: .secretName
                         message: must not be empty; give a value such as hpc-key
-                        rule: size(self.secretName) > 0
+                        rule: '!has(self.secretName) || size(self.secretName) > 0'
                     maxItems: 4
                     type: array
                 required:
                 - host
-                - user
-                - secretName
                 - knownHosts
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .host
                   message: must not be empty; give a value such as login.example.org
-                  rule: size(self.host) > 0
+                  rule: '!has(self.host) || size(self.host) > 0'
                 - fieldPath: .user
                   message: must not be empty; give a value such as alice
-                  rule: size(self.user) > 0
+                  rule: '!has(self.user) || size(self.user) > 0'
                 - fieldPath: .secretName
                   message: must not be empty; give a value such as hpc-key
-                  rule: size(self.secretName) > 0
+                  rule: '!has(self.secretName) || size(self.secretName) > 0'
+                - fieldPath: .user
+                  message: 'is needed, such as user: alice, except with credentials: PerNamespace, where the Secret
+                    gives it'
+                  rule: has(self.user) != (has(self.credentials) && self.credentials == 'PerNamespace')
+                - fieldPath: .secretName
+                  message: 'is needed with credentials: PerNamespace, such as secretName: hpc-login'
+                  rule: has(self.secretName) || !(has(self.credentials) && self.credentials == 'PerNamespace')
+                - fieldPath: .jumpHosts
+                  message: 'each needs a user, such as user: alice, or with credentials: PerNamespace a secretName'
+                  rule: '!has(self.jumpHosts) || self.jumpHosts.all(hop, has(hop.user) || ((has(self.credentials)
+                    && self.credentials == ''PerNamespace'') && has(hop.secretName)))'
               workRoot:
                 description: A folder that the login node and all compute nodes share. By default, ~/.jobferry.
                 maxLength: 4096
@@ -2541,6 +2569,20 @@ spec:
                     maxItems: 64
                     type: array
                 type: object
+              slurm:
+                description: Settings of type slurm.
+                properties:
+                  cluster:
+                    description: The cluster for every command's --clusters, where a site has several. By default,
+                      the login node's.
+                    maxLength: 64
+                    pattern: ^[A-Za-z0-9_][A-Za-z0-9_.-]*$|$ - one name, such as gpu2
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .cluster
+                  message: must name one cluster; give each its own backend, and join them in a pool
+                  rule: '!has(self.cluster) || self.cluster.lowerAscii() != ''all'''
               lsf:
                 description: Settings of type lsf.
                 properties:
@@ -2828,10 +2870,16 @@ spec:
             - fieldPath: .workRoot
               message: must be a path without % or a backslash, such as ~/.jobferry
               rule: '!has(self.workRoot) || self.workRoot.matches(r''^[^%\\]+$'')'
+            - fieldPath: .ssh.alternateHosts
+              message: is not for type shell or htcondor, where each host has a queue of its own
+              rule: '!has(self.ssh) || !has(self.ssh.alternateHosts) || !(self.type in [''shell'', ''htcondor''])'
             - fieldPath: .ssh
               message: 'is needed, such as ssh: {host: login, user: alice, secretName: key, knownHosts: ...}; only
                 a ClusterBatchBackend may run commands beside the operator'
               rule: self.type in ['pod', 'simulated', 'slurmrest', 'arc', 'awsbatch', 'pool'] || has(self.ssh)
+            - fieldPath: .ssh.credentials
+              message: can be PerNamespace only on a ClusterBatchBackend
+              rule: '!has(self.ssh) || !has(self.ssh.credentials) || self.ssh.credentials == ''Shared'''
             - fieldPath: .allowPrivileged
               message: can be true only on a ClusterBatchBackend of type pod or awsbatch
               rule: '!has(self.allowPrivileged) || !self.allowPrivileged'
@@ -2851,6 +2899,9 @@ spec:
               message: service accounts, capabilities and volumes come only from a ClusterBatchBackend
               rule: '!has(self.pod) || !(has(self.pod.serviceAccountNames) || has(self.pod.capabilities) || has(self.pod.volumes)
                 || has(self.pod.volumeMounts))'
+            - rule: self.type == 'slurm' || !has(self.slurm)
+              message: 'is only for type: slurm'
+              fieldPath: .slurm
             - rule: self.type == 'lsf' || !has(self.lsf)
               message: 'is only for type: lsf'
               fieldPath: .lsf
@@ -2938,6 +2989,62 @@ spec:
                     description: The user's running jobs.
                     type: integer
                 type: object
+              queues:
+                description: The queues that the site shows to this login, with their limits. They are read once
+                  an hour.
+                items:
+                  description: One of a site's queues, and the most that it gives to a job. An absent limit is none,
+                    or not known.
+                  properties:
+                    name:
+                      description: The name to give in `spec.queue`.
+                      type: string
+                    default:
+                      description: It takes the jobs that name no queue.
+                      type: boolean
+                    closed:
+                      description: It starts no jobs at the moment.
+                      type: boolean
+                    timeLimit:
+                      description: The longest time limit.
+                      type: string
+                    nodes:
+                      description: The most nodes.
+                      type: integer
+                    cpus:
+                      description: The most CPUs, on all nodes together.
+                      type: integer
+                    cpusPerNode:
+                      description: The most CPUs on one node.
+                      type: integer
+                    memoryPerNode:
+                      description: The most memory on one node.
+                      type: string
+                    gpusPerNode:
+                      description: The most GPUs on one node.
+                      type: integer
+                  required:
+                  - name
+                  type: object
+                type: array
+              interactiveLogin:
+                description: The latest login needed `jobferry login`, so the operator does not try one by itself.
+                type: boolean
+              accounts:
+                description: 'With `credentials: PerNamespace`, how the namespaces'' logins fare.'
+                properties:
+                  total:
+                    description: All of them. Each has a BackendAccount.
+                    type: integer
+                  ready:
+                    description: Those whose latest login and poll went well.
+                    type: integer
+                  notReady:
+                    additionalProperties:
+                      type: integer
+                    description: The others, by reason.
+                    type: object
+                type: object
             type: object
             default:
               observedGeneration: -1
@@ -3012,6 +3119,14 @@ spec:
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].message
       priority: 1
+    - name: Accounts
+      type: integer
+      jsonPath: .status.accounts.total
+      priority: 1
+    - name: Accounts-Ready
+      type: integer
+      jsonPath: .status.accounts.ready
+      priority: 1
     schema:
       openAPIV3Schema:
         description: A place where the jobs of several namespaces can run.
@@ -3054,7 +3169,8 @@ spec:
                     minimum: 1
                     type: integer
                   user:
-                    description: The account to log in as.
+                    description: 'The account to log in as. With `credentials: PerNamespace`, the Secret''s `username`
+                      gives it.'
                     maxLength: 256
                     type: string
                     x-kubernetes-validations:
@@ -3062,7 +3178,8 @@ spec:
                       rule: self.matches(r'^([^-\s\x00][^\s\x00]*)?$')
                   secretName:
                     description: A Secret with `ssh-privatekey` (and its `passphrase` or `certificate`), `password`,
-                      or both. For a ClusterBatchBackend, in the operator's namespace.
+                      or both. For a ClusterBatchBackend, in the operator's namespace. Without one, only `jobferry
+                      login` gets in.
                     maxLength: 253
                     type: string
                     x-kubernetes-validations:
@@ -3075,6 +3192,23 @@ spec:
                     minLength: 1
                     pattern: ^[^\x00]*$|$ - any text without a NUL, such as hello
                     type: string
+                  credentials:
+                    description: With PerNamespace, each namespace of a ClusterBatchBackend logs in with its own
+                      Secrets of these names, and so has its own account. By default, Shared.
+                    enum:
+                    - Shared
+                    - PerNamespace
+                    type: string
+                  alternateHosts:
+                    description: Other login nodes of the same cluster, as HOST or HOST:PORT, for when `host` cannot
+                      be reached. `knownHosts` needs their keys too.
+                    items:
+                      maxLength: 262
+                      pattern: ^(\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9_][A-Za-z0-9_.-]*)(:[1-9][0-9]{0,4})?$|$ - a host,
+                        such as login2 or login2:2222
+                      type: string
+                    maxItems: 8
+                    type: array
                   jumpHosts:
                     description: The hosts to pass through on the way to the login node, the operator's nearest
                       first.
@@ -3094,7 +3228,8 @@ spec:
                           minimum: 1
                           type: integer
                         user:
-                          description: The account to log in as.
+                          description: 'The account to log in as. With `credentials: PerNamespace`, the Secret''s
+                            `username` gives it.'
                           maxLength: 256
                           type: string
                           x-kubernetes-validations:
@@ -3102,7 +3237,8 @@ spec:
                             rule: self.matches(r'^([^-\s\x00][^\s\x00]*)?$')
                         secretName:
                           description: A Secret with `ssh-privatekey` (and its `passphrase` or `certificate`), `password`,
-                            or both. For a ClusterBatchBackend, in the operator's namespace.
+                            or both. For a ClusterBatchBackend, in the operator's namespace. Without one, only `jobferry
+                            login` gets in.
                           maxLength: 253
                           type: string
                           x-kubernetes-validations:
@@ -3117,38 +3253,45 @@ spec:
                           type: string
                       required:
                       - host
-                      - user
-                      - secretName
                       - knownHosts
                       type: object
                       x-kubernetes-validations:
                       - fieldPath: .host
                         message: must not be empty; give a value such as login.example.org
-                        rule: size(self.host) > 0
+                        rule: '!has(self.host) || size(self.host) > 0'
                       - fieldPath: .user
                         message: must not be empty; give a value such as alice
-                        rule: size(self.user) > 0
+                        rule: '!has(self.user) || size(self.user) > 0'
                       - fieldPath: .secretName
                         message: must not be empty; give a value such as hpc-key
-                        rule: size(self.secretName) > 0
+                        rule: '!has(self.secretName) || size(self.secretName) > 0'
                     maxItems: 4
                     type: array
                 required:
                 - host
-                - user
-                - secretName
                 - knownHosts
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .host
                   message: must not be empty; give a value such as login.example.org
-                  rule: size(self.host) > 0
+                  rule: '!has(self.host) || size(self.host) > 0'
                 - fieldPath: .user
                   message: must not be empty; give a value such as alice
-                  rule: size(self.user) > 0
+                  rule: '!has(self.user) || size(self.user) > 0'
                 - fieldPath: .secretName
                   message: must not be empty; give a value such as hpc-key
-                  rule: size(self.secretName) > 0
+                  rule: '!has(self.secretName) || size(self.secretName) > 0'
+                - fieldPath: .user
+                  message: 'is needed, such as user: alice, except with credentials: PerNamespace, where the Secret
+                    gives it'
+                  rule: has(self.user) != (has(self.credentials) && self.credentials == 'PerNamespace')
+                - fieldPath: .secretName
+                  message: 'is needed with credentials: PerNamespace, such as secretName: hpc-login'
+                  rule: has(self.secretName) || !(has(self.credentials) && self.credentials == 'PerNamespace')
+                - fieldPath: .jumpHosts
+                  message: 'each needs a user, such as user: alice, or with credentials: PerNamespace a secretName'
+                  rule: '!has(self.jumpHosts) || self.jumpHosts.all(hop, has(hop.user) || ((has(self.credentials)
+                    && self.credentials == ''PerNamespace'') && has(hop.secretName)))'
               workRoot:
                 description: A folder that the login node and all compute nodes share. By default, ~/.jobferry.
                 maxLength: 4096
@@ -3648,6 +3791,20 @@ spec:
                     maxItems: 64
                     type: array
                 type: object
+              slurm:
+                description: Settings of type slurm.
+                properties:
+                  cluster:
+                    description: The cluster for every command's --clusters, where a site has several. By default,
+                      the login node's.
+                    maxLength: 64
+                    pattern: ^[A-Za-z0-9_][A-Za-z0-9_.-]*$|$ - one name, such as gpu2
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .cluster
+                  message: must name one cluster; give each its own backend, and join them in a pool
+                  rule: '!has(self.cluster) || self.cluster.lowerAscii() != ''all'''
               lsf:
                 description: Settings of type lsf.
                 properties:
@@ -3976,9 +4133,15 @@ spec:
             - fieldPath: .workRoot
               message: must be a path without % or a backslash, such as ~/.jobferry
               rule: '!has(self.workRoot) || self.workRoot.matches(r''^[^%\\]+$'')'
+            - fieldPath: .ssh.alternateHosts
+              message: is not for type shell or htcondor, where each host has a queue of its own
+              rule: '!has(self.ssh) || !has(self.ssh.alternateHosts) || !(self.type in [''shell'', ''htcondor''])'
             - fieldPath: .allowPrivileged
               message: 'can be true only with type: pod or type: awsbatch'
               rule: '!has(self.allowPrivileged) || !self.allowPrivileged || self.type in [''pod'', ''awsbatch'']'
+            - rule: self.type == 'slurm' || !has(self.slurm)
+              message: 'is only for type: slurm'
+              fieldPath: .slurm
             - rule: self.type == 'lsf' || !has(self.lsf)
               message: 'is only for type: lsf'
               fieldPath: .lsf
@@ -4065,6 +4228,62 @@ spec:
                   runningJobs:
                     description: The user's running jobs.
                     type: integer
+                type: object
+              queues:
+                description: The queues that the site shows to this login, with their limits. They are read once
+                  an hour.
+                items:
+                  description: One of a site's queues, and the most that it gives to a job. An absent limit is none,
+                    or not known.
+                  properties:
+                    name:
+                      description: The name to give in `spec.queue`.
+                      type: string
+                    default:
+                      description: It takes the jobs that name no queue.
+                      type: boolean
+                    closed:
+                      description: It starts no jobs at the moment.
+                      type: boolean
+                    timeLimit:
+                      description: The longest time limit.
+                      type: string
+                    nodes:
+                      description: The most nodes.
+                      type: integer
+                    cpus:
+                      description: The most CPUs, on all nodes together.
+                      type: integer
+                    cpusPerNode:
+                      description: The most CPUs on one node.
+                      type: integer
+                    memoryPerNode:
+                      description: The most memory on one node.
+                      type: string
+                    gpusPerNode:
+                      description: The most GPUs on one node.
+                      type: integer
+                  required:
+                  - name
+                  type: object
+                type: array
+              interactiveLogin:
+                description: The latest login needed `jobferry login`, so the operator does not try one by itself.
+                type: boolean
+              accounts:
+                description: 'With `credentials: PerNamespace`, how the namespaces'' logins fare.'
+                properties:
+                  total:
+                    description: All of them. Each has a BackendAccount.
+                    type: integer
+                  ready:
+                    description: Those whose latest login and poll went well.
+                    type: integer
+                  notReady:
+                    additionalProperties:
+                      type: integer
+                    description: The others, by reason.
+                    type: object
                 type: object
             type: object
             default:
@@ -4167,6 +4386,283 @@ spec:
           kind:
             type: string
             description: Always JobAccess.
+        required:
+        - spec
+        type: object
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: backendaccounts.jobferry.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  group: jobferry.dev
+  scope: Namespaced
+  names:
+    kind: BackendAccount
+    plural: backendaccounts
+    singular: backendaccount
+    shortNames:
+    - bba
+    categories:
+    - jobferry
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: User
+      type: string
+      jsonPath: .status.user
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Version
+      type: string
+      jsonPath: .status.version
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: CPUs
+      type: integer
+      jsonPath: .status.capacity.totalCpus
+      priority: 1
+    - name: Free
+      type: integer
+      jsonPath: .status.capacity.freeCpus
+      priority: 1
+    - name: Queued
+      type: integer
+      jsonPath: .status.capacity.queuedJobs
+      priority: 1
+    - name: Running
+      type: integer
+      jsonPath: .status.capacity.runningJobs
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: 'A namespace''s login on a backend with `credentials: PerNamespace`. The operator makes these.'
+        properties:
+          metadata:
+            type: object
+          spec:
+            description: The backend.
+            properties:
+              backend:
+                description: The ClusterBatchBackend, whose name this object has too.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$|$ - a name such as my-data
+                type: string
+            required:
+            - backend
+            type: object
+          status:
+            description: The state of the login, as of the last time that the namespace had work.
+            properties:
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                type: integer
+              conditions:
+                description: Ready, with the cause when it is false.
+                items:
+                  description: One aspect of an object's state, in Kubernetes' usual form.
+                  properties:
+                    type:
+                      description: What the condition is about.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: The cause, as one word.
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that this describes.
+                      type: integer
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  type: object
+                type: array
+              version:
+                description: The scheduler's version.
+                type: string
+              capacity:
+                description: How busy it was at the last look, which comes every ten pollIntervals.
+                properties:
+                  totalCpus:
+                    description: The CPUs of all nodes that are up, where the site shows them.
+                    type: integer
+                  freeCpus:
+                    description: Those of them that no job holds.
+                    type: integer
+                  queuedJobs:
+                    description: The user's waiting jobs, whoever submitted them.
+                    type: integer
+                  runningJobs:
+                    description: The user's running jobs.
+                    type: integer
+                type: object
+              queues:
+                description: The queues that the site shows to this login, with their limits. They are read once
+                  an hour.
+                items:
+                  description: One of a site's queues, and the most that it gives to a job. An absent limit is none,
+                    or not known.
+                  properties:
+                    name:
+                      description: The name to give in `spec.queue`.
+                      type: string
+                    default:
+                      description: It takes the jobs that name no queue.
+                      type: boolean
+                    closed:
+                      description: It starts no jobs at the moment.
+                      type: boolean
+                    timeLimit:
+                      description: The longest time limit.
+                      type: string
+                    nodes:
+                      description: The most nodes.
+                      type: integer
+                    cpus:
+                      description: The most CPUs, on all nodes together.
+                      type: integer
+                    cpusPerNode:
+                      description: The most CPUs on one node.
+                      type: integer
+                    memoryPerNode:
+                      description: The most memory on one node.
+                      type: string
+                    gpusPerNode:
+                      description: The most GPUs on one node.
+                      type: integer
+                  required:
+                  - name
+                  type: object
+                type: array
+              interactiveLogin:
+                description: The latest login needed `jobferry login`, so the operator does not try one by itself.
+                type: boolean
+              user:
+                description: The account on the site, from the `username` of the namespace's Secret.
+                type: string
+            type: object
+            default:
+              observedGeneration: -1
+          apiVersion:
+            type: string
+            description: Always jobferry.dev/v1.
+          kind:
+            type: string
+            description: Always BackendAccount.
+        required:
+        - spec
+        type: object
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: backendlogins.jobferry.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  group: jobferry.dev
+  scope: Namespaced
+  names:
+    kind: BackendLogin
+    plural: backendlogins
+    singular: backendlogin
+    shortNames:
+    - bbl
+    categories:
+    - jobferry
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Backend
+      type: string
+      jsonPath: .spec.backend
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: Permission to answer the prompts of one login. `jobferry login` makes these. They hold no answer.
+        properties:
+          metadata:
+            type: object
+          spec:
+            description: The backend, and who may answer.
+            properties:
+              backend:
+                description: A backend whose Secrets are in this namespace.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$|$ - a name such as my-data
+                type: string
+              ticketHash:
+                description: The SHA-256 of a random ticket, which each request must carry.
+                pattern: ^[0-9a-f]{64}$|$ - a SHA-256 in hexadecimal
+                type: string
+            required:
+            - backend
+            - ticketHash
+            type: object
+          status:
+            description: The operator's answer.
+            properties:
+              observedGeneration:
+                description: The generation of the spec that an operator has answered.
+                type: integer
+              address:
+                description: 'Where to connect: a URL, or a path on the API server.'
+                type: string
+              message:
+                description: Why there is no address.
+                type: string
+              publicKey:
+                description: The X25519 key for which the answers to the site's prompts are encrypted, in hexadecimal.
+                type: string
+            type: object
+            default:
+              observedGeneration: -1
+          apiVersion:
+            type: string
+            description: Always jobferry.dev/v1.
+          kind:
+            type: string
+            description: Always BackendLogin.
         required:
         - spec
         type: object

@@ -16,8 +16,11 @@ metadata:
 rules:
 - {apiGroups: [jobferry.dev], resources: [batchjobs], verbs: [get, list, watch, patch, delete]}
 - {apiGroups: [jobferry.dev], resources: [batchbackends], verbs: [list, watch, patch]}
-- {apiGroups: [jobferry.dev], resources: [jobaccesses], verbs: [list, watch, delete]}
-- {apiGroups: [jobferry.dev], resources: [batchjobs/status, batchbackends/status, jobaccesses/status], verbs: [update]}
+- {apiGroups: [jobferry.dev], resources: [jobaccesses, backendlogins], verbs: [list, watch, delete]}
+- {apiGroups: [jobferry.dev], resources: [backendaccounts], verbs: [list, watch, create, delete]}
+- apiGroups: [jobferry.dev]
+  resources: [batchjobs/status, batchbackends/status, jobaccesses/status, backendaccounts/status, backendlogins/status]
+  verbs: [update]
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [pods/log, secrets], verbs: [get]}
 - {apiGroups: [""], resources: [configmaps], verbs: [get, create, patch]}
@@ -37,8 +40,18 @@ rules:
   resources: [batchjobs, batchbackends]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 - {apiGroups: [jobferry.dev], resources: [jobaccesses], verbs: [get, create, delete]}
+- {apiGroups: [jobferry.dev], resources: [backendaccounts], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [pods, pods/log], verbs: [get, list]}
 # This counts only where the role is bound in the operator's namespace, or in all.
+- {apiGroups: [""], resources: [services/proxy], resourceNames: ["jobferry:http"], verbs: [get, create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "jobferry-login"
+  labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}
+rules:
+- {apiGroups: [jobferry.dev], resources: [backendlogins], verbs: [get, create, delete]}
 - {apiGroups: [""], resources: [services/proxy], resourceNames: ["jobferry:http"], verbs: [get, create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -47,7 +60,7 @@ metadata:
   name: "jobferry-viewer"
   labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
 rules:
-- {apiGroups: [jobferry.dev], resources: [batchjobs, batchbackends, clusterbatchbackends], verbs: [get, list, watch]}
+- {apiGroups: [jobferry.dev], resources: [batchjobs, batchbackends, clusterbatchbackends, backendaccounts], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -22,6 +22,8 @@ class NotReadyReason(StrEnum):
     HOST_KEY_MISMATCH = "HostKeyMismatch"
     AUTHENTICATION_FAILED = "AuthenticationFailed"
     ONE_TIME_PASSWORD = "OneTimePasswordRequired"
+    LOGIN_REQUIRED = "LoginRequired"
+    FORCED_COMMAND = "ForcedCommand"
     SESSION_REFUSED = "SessionRefused"
     SHELL_FAILED = "ShellFailed"
     SETUP_FAILED = "SetupFailed"

@@ -6,24 +6,28 @@ import gc
 import logging
 import signal
 from collections.abc import Callable, Coroutine
+from dataclasses import replace
 from typing import Any
 
 from prometheus_client import REGISTRY
 
 from jobferry import metrics
+from jobferry.api.access import AccessStatus, JobAccess
+from jobferry.backends.contract import DEFAULT_CLUSTER_NAME
 from jobferry.controller import rights
 from jobferry.controller.assembly import Controller
 from jobferry.controller.collector import StateCollector
 from jobferry.controller.options import Options
 from jobferry.kube.caches import Caches
-from jobferry.kube.client import SERVICES, Api
+from jobferry.kube.client import NAMESPACES, SERVICES, Api
 from jobferry.kube.health import Health
 from jobferry.kube.informer import Informer
 from jobferry.kube.leader_election import Lease
 from jobferry.server import http
-from jobferry.server.access import JobAccessReconciler
+from jobferry.server.access import TicketReconciler
 from jobferry.server.files import JobRequests
 from jobferry.server.folders import FolderRequests
+from jobferry.server.logins import LoginRequests
 from jobferry.server.routes import Routes
 
 _ACCESS_WORKERS = 4
@@ -50,6 +54,8 @@ async def run(options: Options) -> None:
         cleanup.push_async_callback(api.close)
         lease_name = f"jobferry{options.suffix}" if options.leader_elect else None
         whole_cluster = await rights.check(api, options.namespaces, lease_name)
+        if whole_cluster and options.cluster_name == DEFAULT_CLUSTER_NAME:
+            options = replace(options, cluster_name=await _cluster_name(api))
         lease = Lease(api, lease_name, health) if lease_name else None
         routes, address = Routes(health, lease), None
         if options.listen:
@@ -69,6 +75,12 @@ async def run(options: Options) -> None:
         await _until_one_ends(stop.wait(), lead_in_turn(lease) if lease else lead())
 
 
+async def _cluster_name(api: Api) -> str:
+    """Name the cluster by the UID of kube-system, since Kubernetes has no name for it."""
+    found = await api.list(NAMESPACES, fields="metadata.name=kube-system")
+    return "-".join([DEFAULT_CLUSTER_NAME, *(one["metadata"]["uid"][:8] for one in found)])
+
+
 async def _act(
     api: Api,
     caches: Caches,
@@ -79,7 +91,10 @@ async def _act(
 ) -> None:
     """Do the leader's work: fill the caches, and then run the reconcilers until cancelled."""
     controller = Controller(api, caches, options)
-    accesses = JobAccessReconciler(api, caches.accesses, controller.writer, address)
+    accesses = TicketReconciler(
+        JobAccess, api, caches.accesses, controller.writer, AccessStatus(address=address)
+    )
+    logins = LoginRequests(api, caches.logins, controller.writer, controller.backends, address)
     collector = StateCollector(caches.jobs, controller.backends, controller.queues)
     informer = Informer(api, caches, routes.health)
     try:
@@ -87,14 +102,16 @@ async def _act(
         await informer.list_all()
         for name in caches.absent_namespaces():
             log.warning("There is no namespace %s yet", name)
-        folders = FolderRequests(caches.jobs, controller.backends, controller.jobs.readers)
-        routes.jobs = JobRequests(api, accesses, controller.backends, folders)
+        folders = FolderRequests(caches.jobs, controller.jobs.readers)
+        jobs = JobRequests(api, accesses, controller.backends, folders)
+        routes.of_leader = {"access": jobs.answer, "login": logins.answer}
         REGISTRY.register(collector)
         metrics.LEADER.set(1)
         log.info("The operator is running")
         await _until_one_ends(
             controller.run(),
             accesses.queue.run(_ACCESS_WORKERS),
+            logins.tickets.queue.run(_ACCESS_WORKERS),
             informer.keep_in_sync(),
             informer.run(started=take_signals),
         )

@@ -6,12 +6,12 @@ from datetime import timedelta
 
 import pytest
 
-from jobferry.api.access import LIFETIME, TICKET_HEADER, ticket_hash
+from jobferry.api.access import LIFETIME, TICKET_HEADER, AccessStatus, JobAccess, ticket_hash
 from jobferry.clock import now
 from jobferry.kube.cache import Cache
 from jobferry.kube.client import ACCESSES, Api, ApiError, ask_operator
 from jobferry.sandbox.node import IMAGE
-from jobferry.server.access import JobAccessReconciler
+from jobferry.server.access import TicketReconciler
 from jobferry.server.http import HttpError, Request
 from tests.harness.cli import USER_RULES, Cli
 from tests.harness.cluster import GROUP, Object, manifest
@@ -77,7 +77,7 @@ def test_an_access_ends_after_ten_minutes(cluster, namespace, monkeypatch):
 
     async def age():
         api = await Api.connect()
-        keeper = JobAccessReconciler(api, cache, None, None)
+        keeper = TicketReconciler(JobAccess, api, cache, None, AccessStatus())
         cache.put(access.get())
         assert keeper.admitted(request).spec.job == "mine"
         monkeypatch.setattr("jobferry.clock.now", lambda: later)

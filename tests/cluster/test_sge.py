@@ -88,3 +88,8 @@ def test_tasks_in_the_error_state_are_reported_and_removed(namespace, sge):
     assert job.outcome() == ("StartError", 255)
     eventually(lambda: ["/no/such/input" in line[-1] for line in sge.failures(job)] == [True] * 3)
     eventually(lambda: "Eqw" not in sge.login.sh("qstat"))
+
+
+def test_the_status_lists_the_queues(namespace, sge):
+    queues = sge.backend(namespace).until(lambda status: "queues" in status)["queues"]
+    assert [queue["name"] for queue in queues] == sge.login.sh("qconf -sql").split()

@@ -204,3 +204,22 @@ def test_a_namespace_that_has_lost_its_key_says_what_still_runs(cluster, operato
     slurm.admin("scancel", native_id)
     job.patch(annotations={"jobferry.dev/orphan": "true"})
     job.gone()
+
+
+def test_a_job_that_cannot_start_is_told_the_limit_and_what_to_change(namespace, operator, slurm):
+    queues = slurm.backend(namespace).until(lambda status: "queues" in status)["queues"]
+    short = {"name": "short", "timeLimit": "5m", "nodes": 1, "cpus": 64, "cpusPerNode": 64}
+    assert short | {"memoryPerNode": "64Gi", "gpusPerNode": 4} in queues
+    long = slurm.job(namespace, command=["true"], queue="short", timeLimit="1h")
+    message = long.shows(reason="Unschedulable")["message"]
+    assert (
+        "allows at most 5m, and the job asks for 1h. Lower spec.timeLimit, or set spec.queue to main"
+        in message
+    )
+    large = slurm.job(namespace, script="#SBATCH --mem=100G\ntrue")
+    assert (
+        "at most 64Gi of memory on a node, and the job asks for 100Gi. Lower --mem=100G"
+        in large.result()["message"]
+    )
+    long.patch({"timeLimit": "5m"})
+    assert long.outcome() == ("Completed", 0)

@@ -5,6 +5,8 @@ from collections import Counter
 
 import pytest
 
+from jobferry import clock
+
 JOBS = 20
 
 
@@ -89,3 +91,25 @@ def test_a_cancel_overtakes_the_routine_reconciles_of_a_restart(world, operator,
     jobs[-1].patch({"cancel": True})
     world.wait(lambda: len(order) > 3)
     assert order[:4] == ["job-00", "job-01", "job-59", "job-02"]
+
+
+def test_a_job_that_is_due_in_hours_is_seldom_polled_until_it_is_near_or_starts(world, operator, run, slurm):
+    slurm.full = True
+    job = run(script="gate")
+    status = job.shows(phase="Queued")
+    slurm.jobs[status["nativeId"]].start = int(clock.timestamp()) + 7200
+    job.until(lambda status: "estimatedStartTime" in status)
+    spent = spending(world, operator, slurm)
+    world.sleep(1800)
+    assert spent()[1]["squeue"] in (5, 6)
+    world.sleep(4900)
+    spent = spending(world, operator, slurm)
+    world.sleep(240)
+    assert spent()[1]["squeue"] == 8
+    slurm.jobs[status["nativeId"]].start += 7200
+    world.sleep(60)
+    slurm.start(status)
+    job.shows(phase="Running")
+    spent = spending(world, operator, slurm)
+    world.sleep(240)
+    assert spent()[1]["squeue"] == 8

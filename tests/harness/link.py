@@ -27,12 +27,12 @@ _STREAMS = dict.fromkeys(("stdout", "stdout.file", "stderr", "stderr.file"), 0)
 class Link:
     """A backend of type shell. A test may change `secrets`, which are by name."""
 
-    def __init__(self, ssh, secrets, *, allowed=None, **spec):
+    def __init__(self, ssh, secrets, *, allowed=None, restraint=None, **spec):
         self.secrets = secrets
         body = {"metadata": {"name": "site", "uid": "u"}, "spec": {"type": "shell", "ssh": ssh, **spec}}
         resource = BatchBackend.model_validate(body)
         limit = None if allowed is None else AllowedHosts.parse(allowed)
-        self.transport = SshTransport(resource.spec.ssh, self._read_secret, limit)
+        self.transport = SshTransport(resource.spec.ssh, self._read_secret, limit, restraint)
         services = BackendContext(
             api=None, pods=None, read_secret=self._read_secret, meter=Meter("site", "lab")
         )

@@ -37,6 +37,18 @@ tests:
     - {labels: '{alertname="JobferryJobsLost"}', value: 1}
     - {labels: '{alertname="JobferryJobsStuck"}', value: 1}
     - {labels: '{alertname="JobferryFallsBehind"}', value: 1}
+- name: A lost login raises its alert within minutes, for a backend and for one team's account
+  interval: 1m
+  input_series:
+  - {series: 'jobferry_backend_ready{backend="hpc",backend_namespace="lab",reason="LoginRequired"}', values: 0x9}
+  - {series: 'jobferry_account_ready{backend="big",account_namespace="a",reason="LoginRequired"}', values: 0x9}
+  - {series: 'jobferry_account_ready{backend="big",account_namespace="b",reason="Ready"}', values: 1x9}
+  promql_expr_test:
+  - expr: count by (backend, account_namespace) (ALERTS{alertname="JobferryLoginRequired",alertstate="firing"})
+    eval_time: 4m
+    exp_samples:
+    - {labels: '{backend="hpc"}', value: 1}
+    - {labels: '{backend="big",account_namespace="a"}', value: 1}
 - name: An operator that is gone is noticed
   interval: 1m
   input_series:

@@ -18,7 +18,9 @@ class MemoryNamespace(Namespace):
         self.label(**{"kubernetes.io/metadata.name": name})
 
     def _path(self, plural):
-        start = f"/apis/{'/'.join(GROUP)}" if "batch" in plural else "/api/v1"
+        start = (
+            f"/apis/{'/'.join(GROUP)}" if plural.startswith(("batch", "cluster", "backend")) else "/api/v1"
+        )
         return (
             f"{start}/{plural}"
             if plural.startswith("cluster")

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from jobferry import clock
 from jobferry.errors import BackendError, NotReadyReason
+from jobferry.transport.base import Transport
 
 _STUB = Path(__file__).with_name("stub.sh")
 _COMMANDS = ("sbatch", "squeue", "sacct", "scancel", "sinfo", "scontrol", "gate", "date", "bash")
@@ -34,12 +35,14 @@ class SlurmJob:
     shown: str = ""
     """The folder that listings show, if a site's plugin has changed it."""
 
+    start: int | None = None
+    """When the scheduler means to start it."""
+
     def row(self):
         reason = "None" if self.state != "PENDING" else "JobHeldUser" if self.held else "Priority"
         node = "node1" if self.process else ""
-        return (
-            f"{self.id}|{self.name}|{self.state}|{self.code}|{node}|{reason}|{self.shown or self.folder}|\n"
-        )
+        start, folder = f"{self.start}|" if self.start else "", self.shown or self.folder
+        return f"{self.id}|{self.name}|{self.state}|{self.code}|{node}|{reason}|{start}{folder}|\n"
 
 
 class StubSlurm:
@@ -58,6 +61,8 @@ class StubSlurm:
         self.submit_time = 0
         """How long a session with submissions takes."""
         self.sessions_cut_off = 0
+        self.sessions = []
+        """When each began."""
         self._settle()
         self._scheduling = timeline.create_task(self._schedule())
 
@@ -199,14 +204,21 @@ class StubSlurm:
             time.sleep(0.002)
 
 
-class StubTransport:
+class StubTransport(Transport):
     """Stands in for SSH to a `StubSlurm`."""
 
-    def __init__(self, slurm):
-        self._slurm = slurm
+    def __init__(self, slurm, read_secret=None):
+        self._slurm, self._read_secret = slurm, read_secret
         self.after_profile = f"PATH={slurm.path}"
 
+    async def changed(self):
+        if self._read_secret:
+            await self._read_secret()
+        return False
+
     async def run(self, command, stdin):
+        await self.changed()
+        self._slurm.sessions.append(clock.monotonic())
         try:
             await asyncio.sleep(0.05 + (self._slurm.submit_time if b"sbatch --parsable" in stdin else 0))
         except asyncio.CancelledError:
@@ -221,9 +233,3 @@ class StubTransport:
         while self._slurm.reachable and not self._slurm.has_hints():
             await asyncio.sleep(0.3)
         return False
-
-    async def changed(self):
-        return False
-
-    async def close(self):
-        pass

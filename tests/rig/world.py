@@ -1,6 +1,7 @@
 """The rig of tests/controller: an operator, an API server, sites and a node, all on one clock."""
 
 import asyncio
+from functools import partial
 
 from tests.rig.api import MemoryServer
 from tests.rig.kubelet import StubKubelet
@@ -18,9 +19,12 @@ class World:
         self.wait, self.sleep = self.timeline.wait, self.timeline.sleep
         self.kubelet = StubKubelet(self.server, self.timeline)
         monkeypatch.setattr("jobferry.clock.source", Clock(self.timeline))
-        monkeypatch.setattr(
-            "jobferry.backends.registry.SshTransport", lambda ssh, *_: StubTransport(self._sites[ssh.host])
-        )
+        monkeypatch.setattr("jobferry.backends.registry.SshTransport", self._transport)
+
+    def _transport(self, ssh, read_secret, allowed, restraint):
+        """An account has the site USER@HOST where there is one, and reads its Secret before each command."""
+        site = self._sites.get(f"{ssh.user}@{ssh.host}") or self._sites[ssh.host]
+        return StubTransport(site, partial(read_secret, ssh.secret_name) if restraint else None)
 
     def another_server(self):
         """The API server of another cluster, which has no node."""

@@ -54,14 +54,16 @@ class _Account(Account):
 
 
 class LoginNode(Sshd):
-    """`pam` has the rules for authentication, which need `libraries`. It lacks the programs in `hidden`."""
+    """`pam` has the rules for authentication, which need `libraries`. It lacks the paths in `hidden`."""
 
     # None of them has SFTP.
     template = re.sub("Subsystem .*", "", Sshd.template)
 
     def __init__(self, parent, conf="", *, shell="/bin/bash", pam=None, libraries=None, hidden=(), env=None):
         directory = unused_directory(parent, "site")
-        mounts = dict.fromkeys(hidden, os.devnull)
+        mounts = {
+            one: unused_directory(directory, "empty") if os.path.isdir(one) else os.devnull for one in hidden
+        }
         if pam:
             mounts["/etc/pam.d"] = unused_directory(directory, "pam")
             write_file(mounts["/etc/pam.d"] / "sshd", _PAM.format(rules=pam))

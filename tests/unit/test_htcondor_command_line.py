@@ -126,7 +126,7 @@ def test_the_history_is_asked_once_for_ids_and_once_for_names():
     by_id, by_name = map(shlex.split, HTCONDOR.history_steps(handles).values())
     assert by_id[2].startswith(f"member(ClusterId, {{{','.join(map(str, range(1, 201)))}}}) && ")
     assert by_id[3:5] == ["-match", "200"]
-    assert by_name[2:4] == [f'member(substr(JobBatchName, 0, 14), {{"{TOKEN}"}})', "-since"]
+    assert by_name[2:4] == [f'regexp("{TOKEN}", JobBatchName)', "-since"]
 
 
 def test_the_history_is_asked_for_elements_and_not_for_their_whole_array():

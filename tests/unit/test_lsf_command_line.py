@@ -178,4 +178,4 @@ def test_the_history_is_asked_about_single_elements(history, tmp_path):
 
 def test_tasks_without_an_id_are_looked_for_by_their_batch():
     handles = [Handle(token=TOKEN.task(n), namespace="lab", name="align") for n in (3, 4)]
-    assert Lsf(backend_spec(type="lsf")).history_steps(handles)["names"].endswith(f"-J '{TOKEN}.*'")
+    assert Lsf(backend_spec(type="lsf")).history_steps(handles)["names"].endswith(f"-J '*{TOKEN}*'")

@@ -41,3 +41,14 @@ def test_ten_early_polls_come_at_once_and_then_one_in_ten_seconds():
 def test_polls_for_a_waiting_reason_leave_most_of_the_budget_to_results():
     times = polls(PollSchedule(30, 0), [("for_reason", 0)] * 4 + [("urgent", 0)] * 8)
     assert times[1:] == [0] * 3 + [10] * 8 + [20]
+
+
+@given(st.floats(0, 1, exclude_max=True), st.floats(0, 1000))
+def test_regular_polls_return_to_their_phase_and_cost_no_budget(phase, start):
+    schedule, times = PollSchedule(30, 2, phase), [start]
+    for _ in range(30):
+        schedule.polled(times[-1])
+        times.append(schedule.next_poll())
+    assert 15 - ROUNDING <= times[1] - start <= 45 + ROUNDING
+    assert {round((time - 30 * phase) / 30, 6) % 1 for time in times[1:]} == {0}
+    assert schedule.next_poll(urgent=0) == times[-2] + 2

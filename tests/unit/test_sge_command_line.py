@@ -158,14 +158,14 @@ def qacct_arguments(tokens, prelude=""):
 
 
 def test_a_few_jobs_are_asked_for_by_a_narrow_pattern_and_no_window():
-    assert qacct_arguments([TOKEN]) == ["-j", f"{TOKEN}*"]
-    assert qacct_arguments([f"{TOKEN}.{n}" for n in range(5, 200)]) == ["-j", f"{TOKEN}*"]
-    assert qacct_arguments([TOKEN, "jfzbcdefghijk2"]) == ["-j", "jf[az]bcdefghijk[2l]*"]
+    assert qacct_arguments([TOKEN]) == ["-j", f"*{TOKEN}*"]
+    assert qacct_arguments([f"{TOKEN}.{n}" for n in range(5, 200)]) == ["-j", f"*{TOKEN}*"]
+    assert qacct_arguments([TOKEN, "jfzbcdefghijk2"]) == ["-j", "*jf[az]bcdefghijk[2l]*"]
 
 
 def test_many_jobs_take_one_call_with_a_window():
     tokens = [f"jf{(a + b) * 6}" for a in "abcdefghij" for b in "klmnopqrstuvwxyz2345"]
     flag, begin, _, pattern = qacct_arguments(tokens)
     assert (flag, len(begin)) == ("-b", 12)
-    assert all(fnmatchcase(f"{token}-a", pattern) for token in tokens)
+    assert all(fnmatchcase(name, pattern) for token in tokens for name in (f"{token}-a", f"a_b_c_{token}.1"))
     assert qacct_arguments(tokens, "date() { return 1; }")[:2] == ["-d", "1"]

@@ -1,8 +1,10 @@
 import shlex
+from dataclasses import replace
 
 import pytest
 
 from jobferry.api.token import Token
+from jobferry.backends.contract import Handle
 from jobferry.backends.scheduler.slurm import Slurm
 from jobferry.errors import Refusal
 from jobferry.jobscript import apptainer
@@ -10,9 +12,10 @@ from jobferry.jobscript.layout import AttemptFolder, JobFolder
 from jobferry.plan.builder import make_plan
 from jobferry.plan.script import Script
 from jobferry.transport.shell import Reply
-from tests.unit.builders import backend_spec, job
+from tests.unit.builders import TOKEN, backend_spec, job
 
-ALWAYS = ["sbatch", "--parsable", "--no-requeue", "--job-name=name", "--output=scheduler.%j.out"]
+COMMENT = "--comment=jobferry cluster=k8s namespace=lab job=align"
+ALWAYS = ["sbatch", "--parsable", "--no-requeue", "--job-name=name", COMMENT, "--output=scheduler.%j.out"]
 PARALLEL, PER_CPU = {"parallelQueue": "mpi"}, {"memoryRequest": "PerCPU"}
 DEFAULTS = {"defaults": {"queue": "main", "timeLimit": "1h", "resources": {"memory": "1Gi"}}}
 
@@ -109,7 +112,7 @@ def test_the_command_line_asks_for_what_the_job_needs(spec, backend, expected):
         (("usage", 3), "no job"),
         (("version", 4, "V"), "no job"),
         (("autocomplete", 2, None, "x"), "no job"),
-        (("clusters", 7, "M", "far"), "spec.backend"),
+        (("clusters", 7, "M", "far"), "slurm.cluster"),
         (("uid", 2, None, "bob"), "spec.backend"),
     ],
 )
@@ -259,3 +262,25 @@ def test_a_container_sees_the_gpus_of_tres_per_task(value, has_gpus):
     made = plan({"image": "/images/a.sif", "nativeArgs": [f"--tres-per-task={value}"]})
     folder = AttemptFolder(JobFolder("/r/jobs/lab/align"), Token("token"))
     assert ("--nv" in apptainer.words(made, folder, backend_spec().apptainer)) == has_gpus
+
+
+def test_every_command_for_the_controller_or_accounting_names_the_cluster():
+    backend = {"slurm": {"cluster": "gpu2"}}
+    driver = Slurm(backend_spec(**backend))
+    lost = [Handle(token=TOKEN, namespace="lab", name="align", native_id=one) for one in ("7", None)]
+    steps = (
+        *(
+            driver.listing_steps(),
+            driver.history_steps(lost),
+            driver.usage_steps(["7"]),
+            driver.capacity_steps(),
+        ),
+        driver.history_steps([replace(lost[1], given_name="a, b")]),
+        {name: line for name, line in driver.queue_steps().items() if name != "sacctmgr"},
+    )
+    lines = [
+        *(line for some in steps for line in some.values()),
+        driver.cancel_command(["7"]),
+        driver.submit_command(plan(script("#SBATCH -M gpu2"), backend), "name"),
+    ]
+    assert [(line.count("--clusters=gpu2"), "-Mgpu2" in line) for line in lines] == [(1, False)] * 10

@@ -152,10 +152,10 @@ def test_accounting_is_not_believed_that_a_job_still_runs():
 
 def test_accounting_is_asked_about_every_job_in_a_few_calls_that_fit():
     handles = [Handle(token=TOKEN, namespace="lab", name="n" * 253, native_id=str(n)) for n in range(3000)]
-    nameless = [replace(one, native_id=None, given_name=one.native_id.zfill(50)) for one in handles]
+    nameless = [replace(one, native_id=None, given_name=one.native_id.zfill(125)) for one in handles]
     steps = SLURM.history_steps([*handles, *nameless])
     arguments = [step.split()[-1] for step in steps.values()]
-    assert [argument.count(",") + 1 for argument in arguments] == [2500, 500, 2500, 500]
+    assert [argument.count(",") + 1 for argument in arguments] == [2500, 500, 1000, 1000, 1000]
     assert max(map(len, arguments)) < 128 * 1024
 
 

@@ -19,6 +19,14 @@ spec:
       labels: {severity: warning}
       annotations:
         summary: Backend {{ $labels.backend }} takes no jobs. Its Ready condition says why.
+    - alert: JobferryLoginRequired
+      expr: >-
+        max by (backend, backend_namespace, account_namespace)
+        ({__name__=~"jobferry_(backend|account)_ready", reason=~"LoginRequired|OneTimePasswordRequired"}) == 0
+      for: 2m
+      labels: {severity: warning}
+      annotations:
+        summary: Backend {{ $labels.backend }} waits for `jobferry login`. Its jobs run on, but their status stands still.
     - alert: JobferryPollsOverdue
       expr: >-
         jobferry_last_poll_age_seconds > 10 * jobferry_poll_interval_seconds and jobferry_live_attempts > 0

@@ -9,8 +9,18 @@ rules:
   resources: [batchjobs, batchbackends]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 - {apiGroups: [jobferry.dev], resources: [jobaccesses], verbs: [get, create, delete]}
+- {apiGroups: [jobferry.dev], resources: [backendaccounts], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [pods, pods/log], verbs: [get, list]}
 # This counts only where the role is bound in the operator's namespace, or in all.
+- {apiGroups: [""], resources: [services/proxy], resourceNames: ["{{ .Release.Name }}:http"], verbs: [get, create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "{{ .Release.Name }}-login"
+  labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}
+rules:
+- {apiGroups: [jobferry.dev], resources: [backendlogins], verbs: [get, create, delete]}
 - {apiGroups: [""], resources: [services/proxy], resourceNames: ["{{ .Release.Name }}:http"], verbs: [get, create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -19,5 +29,5 @@ metadata:
   name: "{{ .Release.Name }}-viewer"
   labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
 rules:
-- {apiGroups: [jobferry.dev], resources: [batchjobs, batchbackends, clusterbatchbackends], verbs: [get, list, watch]}
+- {apiGroups: [jobferry.dev], resources: [batchjobs, batchbackends, clusterbatchbackends, backendaccounts], verbs: [get, list, watch]}
 {{- end }}

@@ -1,4 +1,4 @@
-"""The JobAccess resource: RBAC on creating one decides who may read a job's files."""
+"""The resources that carry a ticket. RBAC on creating one decides who may read files, or log in."""
 
 import hashlib
 from typing import Annotated, ClassVar
@@ -11,12 +11,15 @@ from jobferry.api.schema import Model, explained, rule
 
 TICKET_HEADER = "Jobferry-Ticket"
 LIFETIME = 600
-"""How long a JobAccess is valid, in seconds."""
+"""How long a ticket is valid, in seconds."""
 
 
 def ticket_hash(ticket: str) -> str:
     """Return the digest that a JobAccess stores in place of its ticket."""
     return hashlib.sha256(ticket.encode(errors="replace")).hexdigest()
+
+
+TicketHash = Annotated[str, Field(pattern=explained("^[0-9a-f]{64}$", "a SHA-256 in hexadecimal"))]
 
 
 class AccessSpec(Model):
@@ -35,12 +38,12 @@ class AccessSpec(Model):
     """A BatchJob as JSON, to be rendered and not submitted, or for whose backend a folder is uploaded."""
     backend: Name | None = None
     """The backend on which this namespace's folders are to be listed, read or removed."""
-    ticket_hash: Annotated[str, Field(pattern=explained("^[0-9a-f]{64}$", "a SHA-256 in hexadecimal"))]
+    ticket_hash: TicketHash
     """The SHA-256 of a random ticket, which each request must carry."""
 
 
 class AccessStatus(Model):
-    """The operator's answer to a JobAccess."""
+    """The operator's answer to an object with a ticket."""
 
     observed_generation: int = -1
     """The generation of the spec that an operator has answered."""
@@ -57,4 +60,30 @@ class JobAccess(Model):
     spec: AccessSpec
     """What is to be read, and by whom."""
     status: AccessStatus = Field(default_factory=AccessStatus)
+    """The operator's answer."""
+
+
+class LoginSpec(Model):
+    """The backend that the holder of a BackendLogin's ticket may log in to."""
+
+    backend: Name
+    """A backend whose Secrets are in this namespace."""
+    ticket_hash: TicketHash
+    """The SHA-256 of a random ticket, which each request must carry."""
+
+
+class LoginStatus(AccessStatus):
+    """The operator's answer to a BackendLogin."""
+
+    public_key: str | None = None
+    """The X25519 key for which the answers to the site's prompts are encrypted, in hexadecimal."""
+
+
+class BackendLogin(Model):
+    """Permission to answer the prompts of one login. `jobferry login` makes these. They hold no answer."""
+
+    metadata: Metadata
+    spec: LoginSpec
+    """The backend, and who may answer."""
+    status: LoginStatus = Field(default_factory=LoginStatus)
     """The operator's answer."""

@@ -1,13 +1,13 @@
 """The BatchBackend and ClusterBatchBackend resources."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
 from jobferry.api.job import Defaults
 from jobferry.api.meta import Condition, Metadata
 from jobferry.api.pod import PodSettings
-from jobferry.api.schema import Cpu, Duration, Line, Model, ObjectName, Size, Text, Word, rule
+from jobferry.api.schema import Cpu, Duration, Line, Model, Size, Text, Word, rule
 from jobferry.api.services import (
     ArcSettings,
     AwsBatchSettings,
@@ -16,53 +16,8 @@ from jobferry.api.services import (
     SimulatedSettings,
     SlurmRestSettings,
 )
-from jobferry.api.systems import ApptainerSettings, LsfSettings, SgeSettings, ShellSettings
-
-
-class Hop(Model):
-    """One SSH host, and how to log in to it."""
-
-    rules: ClassVar = [
-        rule(
-            f"size(self.{name}) > 0",
-            f"must not be empty; give a value such as {example}",
-            fieldPath=f".{name}",
-        )
-        for name, example in (("host", "login.example.org"), ("user", "alice"), ("secretName", "hpc-key"))
-    ]
-
-    host: Word
-    """The host's name or address."""
-    port: int = Field(default=22, ge=1, le=65535)
-    """Its SSH port. By default, 22."""
-    user: Word
-    """The account to log in as."""
-    secret_name: ObjectName
-    """A Secret with `ssh-privatekey` (and its `passphrase` or `certificate`), `password`, or both.
-    For a ClusterBatchBackend, in the operator's namespace."""
-    known_hosts: Annotated[Text, Field(min_length=1)]
-    """The host's public keys, as `ssh-keyscan` prints them, or a `@cert-authority` line.
-    No other key is accepted."""
-
-    @property
-    def address(self) -> str:
-        return f"{self.host}:{self.port}"
-
-
-class Ssh(Hop):
-    """The login node, and any jump hosts on the way to it."""
-
-    jump_hosts: list[Hop] = Field(default_factory=list, max_length=4)
-    """The hosts to pass through on the way to the login node, the operator's nearest first."""
-
-    @property
-    def hops(self) -> list[Hop]:
-        """Every host in the order of the logins, with the login node last."""
-        return [*self.jump_hosts, self]
-
-    @property
-    def secret_names(self) -> set[str]:
-        return {hop.secret_name for hop in self.hops}
+from jobferry.api.ssh import Ssh
+from jobferry.api.systems import ApptainerSettings, LsfSettings, SgeSettings, ShellSettings, SlurmSettings
 
 
 class Limits(Model):
@@ -127,6 +82,11 @@ class BackendSpec(Model):
             "must be a path without % or a backslash, such as ~/.jobferry",
             fieldPath=".workRoot",
         ),
+        rule(
+            "!has(self.ssh) || !has(self.ssh.alternateHosts) || !(self.type in ['shell', 'htcondor'])",
+            "is not for type shell or htcondor, where each host has a queue of its own",
+            fieldPath=".ssh.alternateHosts",
+        ),
     ]
     rules: ClassVar = [
         *shared_rules,
@@ -135,6 +95,11 @@ class BackendSpec(Model):
             "is needed, such as ssh: {host: login, user: alice, secretName: key, knownHosts: ...};"
             " only a ClusterBatchBackend may run commands beside the operator",
             fieldPath=".ssh",
+        ),
+        rule(
+            "!has(self.ssh) || !has(self.ssh.credentials) || self.ssh.credentials == 'Shared'",
+            "can be PerNamespace only on a ClusterBatchBackend",
+            fieldPath=".ssh.credentials",
         ),
         rule(
             "!has(self.allowPrivileged) || !self.allowPrivileged",
@@ -198,6 +163,8 @@ class BackendSpec(Model):
     """How long a job or its result may take to appear. By default, 2m."""
     pod: PodSettings = Field(default_factory=PodSettings)
     """Settings of type pod."""
+    slurm: SlurmSettings = Field(default_factory=SlurmSettings)
+    """Settings of type slurm."""
     lsf: LsfSettings = Field(default_factory=LsfSettings)
     """Settings of type lsf."""
     sge: SgeSettings = Field(default_factory=SgeSettings)
@@ -219,6 +186,11 @@ class BackendSpec(Model):
     def http(self) -> HttpSettings | None:
         """The settings of a backend of type slurmrest or arc, and None for any other."""
         return self.slurmrest or self.arc
+
+    @property
+    def has_accounts(self) -> bool:
+        """True if each namespace logs in for itself."""
+        return self.ssh is not None and self.ssh.credentials == "PerNamespace"
 
     @property
     def secret_names(self) -> set[str]:
@@ -287,8 +259,31 @@ class Capacity(Model):
     """The user's running jobs."""
 
 
-class BackendStatus(Model):
-    """Whether a backend can take jobs, and what the operator knows of its site."""
+class QueueLimits(Model):
+    """One of a site's queues, and the most that it gives to a job. An absent limit is none, or not known."""
+
+    name: str
+    """The name to give in `spec.queue`."""
+    default: bool | None = None
+    """It takes the jobs that name no queue."""
+    closed: bool | None = None
+    """It starts no jobs at the moment."""
+    time_limit: str | None = None
+    """The longest time limit."""
+    nodes: int | None = None
+    """The most nodes."""
+    cpus: int | None = None
+    """The most CPUs, on all nodes together."""
+    cpus_per_node: int | None = None
+    """The most CPUs on one node."""
+    memory_per_node: str | None = None
+    """The most memory on one node."""
+    gpus_per_node: int | None = None
+    """The most GPUs on one node."""
+
+
+class SiteStatus(Model):
+    """Whether a login can take jobs, and what the operator knows of its site."""
 
     observed_generation: int = -1
     """The generation of the spec that this status describes."""
@@ -298,6 +293,28 @@ class BackendStatus(Model):
     """The scheduler's version."""
     capacity: Capacity | None = None
     """How busy it was at the last look, which comes every ten pollIntervals."""
+    queues: list[QueueLimits] | None = None
+    """The queues that the site shows to this login, with their limits. They are read once an hour."""
+    interactive_login: bool | None = None
+    """The latest login needed `jobferry login`, so the operator does not try one by itself."""
+
+
+class AccountCounts(Model):
+    """Counts the namespaces that have used a backend with `credentials: PerNamespace`."""
+
+    total: int = 0
+    """All of them. Each has a BackendAccount."""
+    ready: int = 0
+    """Those whose latest login and poll went well."""
+    not_ready: dict[str, int] | None = None
+    """The others, by reason."""
+
+
+class BackendStatus(SiteStatus):
+    """Whether a backend can take jobs, and what the operator knows of its site."""
+
+    accounts: AccountCounts | None = None
+    """With `credentials: PerNamespace`, how the namespaces' logins fare."""
 
 
 class BatchBackend(Model):

@@ -6,7 +6,8 @@ from typing import Any, Literal
 from urllib.parse import quote
 
 from jobferry.api import names
-from jobferry.api.access import JobAccess
+from jobferry.api.access import BackendLogin, JobAccess
+from jobferry.api.account import BackendAccount
 from jobferry.api.backend import BatchBackend, ClusterBatchBackend
 from jobferry.api.job import BatchJob
 from jobferry.api.schema import Model
@@ -82,6 +83,8 @@ JOBS = Resource(names.GROUP, names.VERSION, "batchjobs")
 BACKENDS = Resource(names.GROUP, names.VERSION, "batchbackends")
 CLUSTER_BACKENDS = Resource(names.GROUP, names.VERSION, "clusterbatchbackends")
 ACCESSES = Resource(names.GROUP, names.VERSION, "jobaccesses")
+ACCOUNTS = Resource(names.GROUP, names.VERSION, "backendaccounts")
+LOGINS = Resource(names.GROUP, names.VERSION, "backendlogins")
 PODS = Resource("", "v1", "pods")
 NODES = Resource("", "v1", "nodes")
 SECRETS = Resource("", "v1", "secrets")
@@ -116,6 +119,12 @@ _BACKEND_COLUMNS = (
     Column("Running", ".status.capacity.runningJobs", "integer", wide=True),
     Column("Message", f"{_READY}.message", wide=True),
 )
+_CLUSTER_BACKEND_COLUMNS = (
+    *_BACKEND_COLUMNS,
+    Column("Accounts", ".status.accounts.total", "integer", wide=True),
+    Column("Accounts-Ready", ".status.accounts.ready", "integer", wide=True),
+)
+_ACCOUNT_COLUMNS = (Column("User", ".status.user"), *_BACKEND_COLUMNS[1:])
 
 KINDS = (
     Kind(
@@ -137,12 +146,24 @@ KINDS = (
         resource=CLUSTER_BACKENDS,
         verbs=("list", "watch", "patch"),
         namespaced=False,
-        definition=Definition(model=ClusterBatchBackend, short_name="cbb", columns=_BACKEND_COLUMNS),
+        definition=Definition(model=ClusterBatchBackend, short_name="cbb", columns=_CLUSTER_BACKEND_COLUMNS),
     ),
     Kind(
         resource=ACCESSES,
         verbs=("list", "watch", "delete"),
         definition=Definition(model=JobAccess, short_name="bja", columns=(Column("Job", ".spec.job"), _AGE)),
+    ),
+    Kind(
+        resource=ACCOUNTS,
+        verbs=("list", "watch", "create", "delete"),
+        definition=Definition(model=BackendAccount, short_name="bba", columns=_ACCOUNT_COLUMNS),
+    ),
+    Kind(
+        resource=LOGINS,
+        verbs=("list", "watch", "delete"),
+        definition=Definition(
+            model=BackendLogin, short_name="bbl", columns=(Column("Backend", ".spec.backend"), _AGE)
+        ),
     ),
     Kind(
         resource=PODS,

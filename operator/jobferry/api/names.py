@@ -7,6 +7,7 @@ API_VERSION = f"{GROUP}/{VERSION}"
 JOB = "BatchJob"
 BACKEND = "BatchBackend"
 CLUSTER_BACKEND = "ClusterBatchBackend"
+ACCOUNT = "BackendAccount"
 
 FINALIZER = f"{GROUP}/finalizer"
 DEFAULT_ANNOTATION = f"{GROUP}/default"

@@ -1,10 +1,10 @@
 """The settings that only one type of backend has. Each goes under the type's name in a backend's spec."""
 
-from typing import Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from jobferry.api.schema import Line, Model, Size, Word
+from jobferry.api.schema import Line, Model, Size, Word, explained, rule
 
 
 class ApptainerSettings(Model):
@@ -16,6 +16,29 @@ class ApptainerSettings(Model):
     """Further paths of the node to show in the container, as --bind takes them."""
     args: list[Line] = Field(default_factory=list, max_length=64)
     """Further options for `apptainer exec`."""
+
+
+class SlurmSettings(Model):
+    """The settings of a backend of type slurm."""
+
+    rules: ClassVar = [
+        rule(
+            "!has(self.cluster) || self.cluster.lowerAscii() != 'all'",
+            "must name one cluster; give each its own backend, and join them in a pool",
+            fieldPath=".cluster",
+        )
+    ]
+
+    cluster: (
+        Annotated[
+            str,
+            Field(
+                max_length=64, pattern=explained("^[A-Za-z0-9_][A-Za-z0-9_.-]*$", "one name, such as gpu2")
+            ),
+        ]
+        | None
+    ) = None
+    """The cluster for every command's --clusters, where a site has several. By default, the login node's."""
 
 
 class LsfSettings(Model):

@@ -12,7 +12,7 @@ from datetime import datetime
 
 from jobferry.api import units
 from jobferry.api.attempt import PastAttempt
-from jobferry.api.backend import BackendSpec, BatchBackend, Capacity
+from jobferry.api.backend import BackendSpec, BatchBackend, Capacity, QueueLimits
 from jobferry.api.job import BatchJob
 from jobferry.api.token import Token
 from jobferry.errors import BackendError
@@ -24,9 +24,12 @@ from jobferry.metrics import Meter
 from jobferry.plan.model import Plan
 from jobferry.plan.resolved import ResolvedReferences
 from jobferry.transport.allowed_hosts import AllowedHosts
+from jobferry.transport.base import Transport
+from jobferry.transport.restraint import Restraint
 
 # Long enough to spread the cost of a login shell, and short enough that ids show up promptly.
 SUBMISSIONS_PER_CALL = 50
+DEFAULT_CLUSTER_NAME = "k8s"
 INSPECTION_INTERVAL = 600
 """How often `Backend.inspect` is called while all is well, in seconds, unless polls are rarer."""
 
@@ -102,6 +105,7 @@ class Report:
     """What a backend found when it inspected its site."""
 
     version: str | None = None
+    queues: Sequence[QueueLimits] = ()
     problem: BackendError | None = None
     """Why it can take no new job, although it can follow those that it has."""
 
@@ -122,6 +126,11 @@ class BackendContext:
     """For names that operators of different namespaces must not share."""
     allowed_hosts: AllowedHosts | None = None
     """Limits namespaced backends."""
+    cluster_name: str = DEFAULT_CLUSTER_NAME
+    restraint: Restraint | None = None
+    """Set for one namespace's account on a shared site."""
+    transport: Transport | None = None
+    """That of the backend before an edit, to be used in place of a new login."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -195,6 +204,9 @@ class Backend(ABC):
     """What messages call a job here, such as "Slurm job"."""
     always_watched = False
     """Ask for hints even while no job is followed."""
+    has_slow_hints = False
+    """Waiting for hints costs the site something, so it has a cheaper way for when none is expected."""
+    transport: Transport | None = None
     takes_back = True
     """It can make sure that a queued job never starts."""
     needs_folder = False
@@ -211,8 +223,9 @@ class Backend(ABC):
     @property
     def site(self) -> str:
         """Name the site, so that two backends which would not see each other's jobs have different names."""
-        ssh = self.spec.ssh
-        return f"{self.spec.type}://{ssh.user}@{ssh.host}:{ssh.port}" if ssh else self.spec.type
+        ssh, cluster = self.spec.ssh, self.spec.slurm.cluster
+        login = f"://{ssh.user or ''}@{ssh.host}:{ssh.port}" if ssh else "://" if cluster else ""
+        return self.spec.type + login + (f"/{cluster}" if cluster else "")
 
     @abstractmethod
     def plan(self, job: BatchJob, resolved: ResolvedReferences) -> Plan:
@@ -270,6 +283,10 @@ class Backend(ABC):
     @abstractmethod
     async def log_tail(self, handle: Handle) -> tuple[list[str], list[str]]:
         """Return the ends of an attempt's streams, and the secret lines to mask, if those are kept."""
+
+    async def slow_hints(self) -> list[Hint]:
+        """Wait long for the same news, which may then come some seconds late."""
+        return await self.hints()
 
     async def confirm_ends(self, handles: Sequence[Handle]) -> dict[str, Observation]:
         """Return, by token, those of these cancelled attempts whose end shows without a listing."""

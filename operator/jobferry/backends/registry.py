@@ -62,9 +62,11 @@ def create(resource: BatchBackend, context: BackendContext) -> Backend:
     if spec.type in _OTHERS:
         return _OTHERS[spec.type](resource, context)
     transport: Transport
-    if spec.ssh:
+    if context.transport:
+        transport = context.transport.shared()
+    elif spec.ssh:
         allowed = None if isinstance(resource, ClusterBatchBackend) else context.allowed_hosts
-        transport = SshTransport(spec.ssh, context.read_secret, allowed)
+        transport = SshTransport(spec.ssh, context.read_secret, allowed, context.restraint)
     elif context.allow_local and isinstance(resource, ClusterBatchBackend):
         transport = LocalTransport()
     else:

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from jobferry.cli import reading, sites, starting, steering
+from jobferry.cli import connecting, reading, sites, starting, steering
 from jobferry.cli.convert import convert
 from jobferry.cli.operator import operator
 from jobferry.cli.sandbox import sandbox
@@ -33,6 +33,7 @@ for command in (
     *(starting.submit, starting.upload),
     *(reading.logs, reading.cp, reading.results, reading.describe),
     *(steering.wait, steering.cancel, steering.rerun),
+    *(connecting.connect, connecting.login),
     *(convert, sites.folders, sites.render, sites.doctor, operator, sites.release, sites.board),
 ):
     app.command()(command)

@@ -33,11 +33,20 @@ def operator(
     ] = False,
     listen: Annotated[
         str | None,
-        Option(metavar="HOST:PORT", help="Serve /healthz, /readyz, /metrics, and logs, cp and render."),
+        Option(
+            metavar="HOST:PORT", help="Serve /healthz, /readyz, /metrics, and logs, cp, render and login."
+        ),
     ] = None,
     service: Annotated[
         str | None,
         Option(metavar="NAME", help="Send users through the API server to this Service's port named http."),
+    ] = None,
+    cluster_name: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="What schedulers show as this cluster. By default it comes from kube-system's UID.",
+        ),
     ] = None,
     log_format: Annotated[Literal["text", "json"], Option(help="The form of each line.")] = "text",
 ) -> None:
@@ -70,6 +79,7 @@ def operator(
         leader_elect=leader_elect,
         listen=address,
         service=service,
+        cluster_name=label("--cluster-name", cluster_name) if cluster_name else Options.cluster_name,
     )
     try:
         uvloop.run(run(options))

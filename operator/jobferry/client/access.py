@@ -10,7 +10,7 @@ import time
 from typing import Self
 
 from jobferry.api import names
-from jobferry.api.access import LIFETIME, TICKET_HEADER, AccessStatus, ticket_hash
+from jobferry.api.access import LIFETIME, TICKET_HEADER, LoginStatus, ticket_hash
 from jobferry.client.errors import JobferryError
 from jobferry.client.session import Session
 from jobferry.kube.client import ACCESSES, ApiError, Object, ask_operator
@@ -64,10 +64,13 @@ class Access:
     It creates a JobAccess at the first request, renews it as needed, and deletes it on exit.
     """
 
+    kind, resource, door = "JobAccess", ACCESSES, "access"
+    renews_after: float = LIFETIME / 2
+
     def __init__(self, session: Session, **spec: str) -> None:
         self._session, self._spec = session, spec
         self._name = self._ticket = ""
-        self._status = AccessStatus()
+        self.status = LoginStatus()
         self._renewal = 0.0
         self._reached = False
         self._created: list[str] = []
@@ -81,28 +84,30 @@ class Access:
         # Failing that, the operator deletes them.
         with contextlib.suppress(ApiError):
             for name in self._created[-_DELETED_ON_EXIT:]:
-                await self._session.api.delete(ACCESSES.path(self._session.namespace, name), {})
+                await self._session.api.delete(self.resource.path(self._session.namespace, name), {})
 
-    async def open(self) -> AccessStatus:
-        """Create a JobAccess with a new ticket, and wait for the operator's answer."""
+    async def open(self) -> LoginStatus:
+        """Create an object with a new ticket, and wait for the operator's answer."""
         self._reached = False
         self._ticket = secrets.token_urlsafe(32)
         body = {
             "apiVersion": names.API_VERSION,
-            "kind": "JobAccess",
-            "metadata": {"generateName": "access-"},
+            "kind": self.kind,
+            "metadata": {"generateName": f"{self.door}-"},
             "spec": {**self._spec, "ticketHash": ticket_hash(self._ticket)},
         }
-        self._name = (await self._session.create(ACCESSES, body))["metadata"]["name"]
+        self._name = (await self._session.create(self.resource, body))["metadata"]["name"]
         self._created.append(self._name)
         began = time.monotonic()
         while (waited := time.monotonic() - began) < _ANSWER_TIMEOUT:
             await asyncio.sleep(0.02 + waited / 4)
-            stored = await self._session.api.get(ACCESSES.path(self._session.namespace, self._name)) or {}
-            self._status = AccessStatus.model_validate(stored.get("status", {}))
-            if self._status.observed_generation > 0:
-                self._renewal = began + LIFETIME / 2
-                return self._status
+            stored = (
+                await self._session.api.get(self.resource.path(self._session.namespace, self._name)) or {}
+            )
+            self.status = LoginStatus.model_validate(stored.get("status", {}))
+            if self.status.observed_generation > 0:
+                self._renewal = began + self.renews_after
+                return self.status
         raise NoOperator
 
     async def get(self, verb: str, parameters: Object) -> Object:
@@ -115,9 +120,9 @@ class Access:
         async with self._opening:
             if time.monotonic() >= self._renewal:
                 await self.open()
-        if not (address := self._status.address):
-            raise JobferryError(self._status.message or "The operator gave no address")
-        url = f"{address}/access/{self._session.namespace}/{self._name}/{verb}"
+        if not (address := self.status.address):
+            raise JobferryError(self.status.message or "The operator gave no address")
+        url = f"{address}/{self.door}/{self._session.namespace}/{self._name}/{verb}"
         query = {name: str(value) for name, value in parameters.items() if value is not None}
         headers = {TICKET_HEADER: self._ticket}
         try:

@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from jobferry.api.backend import BackendSpec, Hop, Ssh
+from jobferry.api.backend import BackendSpec
+from jobferry.api.ssh import Hop, Ssh
 from jobferry.backends.registry import CAPABILITIES
 from jobferry.errors import NotReadyReason
 
@@ -91,8 +92,19 @@ _DIAGNOSES = {
     NotReadyReason.ONE_TIME_PASSWORD: Diagnosis(
         LOGIN,
         (DNS, HOST_KEY),
-        "No unattended program can answer that. Ask the site for an automation key or a short-lived"
-        " certificate that {host} takes by itself, and put it in Secret {secret}. See docs/guides/sites.md.",
+        "Run `jobferry login {name}`, and answer the prompts. To do without that, ask the site for an"
+        " automation key or a short-lived certificate that {host} takes by itself.",
+    ),
+    NotReadyReason.LOGIN_REQUIRED: Diagnosis(
+        LOGIN, (), "Run `jobferry login {name}` for {home}, and answer the site's prompts."
+    ),
+    NotReadyReason.FORCED_COMMAND: Diagnosis(
+        LOGIN,
+        (DNS, HOST_KEY),
+        "That is what a forced command does: command= before the key in ~/.ssh/authorized_keys, ForceCommand"
+        " in sshd_config, or force-command in a certificate. jobferry must run /bin/sh with a script on its"
+        " input, so use `restrict` alone, or send the site docs/guides/for-site-admins.md. Otherwise check"
+        " that the account has a shell, and that ~/.bashrc does not exit or start another.",
     ),
     NotReadyReason.SESSION_REFUSED: Diagnosis(
         LOGIN,
@@ -216,7 +228,7 @@ def particulars(spec: BackendSpec, message: str) -> dict[str, object]:
     """Return the values for a remedy's placeholders, apart from `home`."""
     if spec.ssh:
         field, hop = hop_in(spec.ssh, message)
-        return {"field": field, "host": hop.host, "port": hop.port, "secret": hop.secret_name}
+        return {"field": field, "host": hop.host, "port": hop.port, "secret": hop.secret_name or "NAME"}
     url = spec.http.url if spec.http else spec.awsbatch and spec.awsbatch.endpoint
     host = urlsplit(url).hostname if url else "AWS"
     return {
@@ -227,8 +239,17 @@ def particulars(spec: BackendSpec, message: str) -> dict[str, object]:
     }
 
 
+def for_account(remedy: str) -> str:
+    """Adapt a remedy to a backend on which each namespace's Secret names its account."""
+    return (
+        remedy.replace("{field}.user,", "the username,")
+        .replace("generic {secret} ", "generic {secret} --from-literal=username=ACCOUNT ")
+        .replace("In Secret {secret}, ", "In Secret {secret}, username must name the account, ")
+    )
+
+
 def diagnose(reason: str, message: str, spec: BackendSpec) -> Diagnosis:
-    """Look up why a backend is not ready. The remedy has placeholders: field, host, port, secret, home."""
+    """Look up why a backend is not ready. The remedy has `particulars`, home and name to fill in."""
     own = _OF_POOLS if spec.pool else _OF_SERVICES if spec.http or spec.awsbatch else {}
     if reason == NotReadyReason.UNREACHABLE and _RESOLVER_ERROR.search(message) and not own:
         return _UNKNOWN_NAME

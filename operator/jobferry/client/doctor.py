@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from jobferry.api import names
-from jobferry.api.backend import BatchBackend, ClusterBatchBackend
+from jobferry.api.backend import BatchBackend, ClusterBatchBackend, SiteStatus
 from jobferry.api.meta import Condition
 from jobferry.backends.registry import CAPABILITIES
 from jobferry.client import diagnosis
@@ -36,8 +36,10 @@ async def doctor(
 ) -> list[Finding]:
     """Check a backend up to the first step that fails. `spec` has more fields for the test jobs."""
     backend, findings = await _backend(session, name), _Findings(on_step)
+    if backend.spec.has_accounts:
+        backend = backend.but(metadata=backend.metadata.but(namespace=session.namespace))
     if await _check_operator(session, findings) and _check_site(
-        backend, await _ready(session, name, timeout), findings
+        backend, await ready_condition(session, name, timeout), findings
     ):
         await _check_jobs(session, backend, spec, timeout, findings)
     return findings.steps
@@ -71,16 +73,25 @@ async def _check_operator(session: Session, findings: _Findings) -> bool:
         return findings.add(diagnosis.OPERATOR, "skipped", str(error))
 
 
-async def _ready(session: Session, name: str, timeout: float) -> Condition | None:
+async def ready_condition(session: Session, name: str, timeout: float) -> Condition | None:
     """Wait for a Ready condition that is about the current spec and no longer says Connecting."""
     deadline = time.monotonic() + timeout
     while True:
         backend = await _backend(session, name)
         current = backend.status.observed_generation == backend.metadata.generation
-        ready = next((one for one in backend.status.conditions if current and one.type == "Ready"), None)
+        status = (
+            await _own_account(session, name) if current and backend.spec.has_accounts else backend.status
+        )
+        ready = next((one for one in status.conditions if current and one.type == "Ready"), None)
         if (ready and ready.reason != NotReadyReason.CONNECTING) or time.monotonic() >= deadline:
             return ready
         await asyncio.sleep(POLL_INTERVAL)
+
+
+async def _own_account(session: Session, name: str) -> SiteStatus:
+    """Have the operator try the namespace's own login, and return how that went."""
+    async with Access(session, backend=name) as access:
+        return SiteStatus.model_validate(await access.get("account", {}))
 
 
 def _check_site(backend: BatchBackend, ready: Condition | None, findings: _Findings) -> bool:
@@ -102,7 +113,11 @@ def _not_ready(step: str, backend: BatchBackend, ready: Condition) -> Finding:
     namespace = backend.metadata.namespace
     home = f"namespace {namespace}" if namespace else "the operator's namespace"
     remedy = diagnosis.diagnose(ready.reason, ready.message, backend.spec).remedy
-    remedy = remedy.format(**diagnosis.particulars(backend.spec, ready.message), home=home)
+    if backend.spec.has_accounts:
+        remedy = diagnosis.for_account(remedy)
+    remedy = remedy.format(
+        **diagnosis.particulars(backend.spec, ready.message), home=home, name=backend.metadata.name
+    )
     return Finding(step, "failed", f"{ready.reason}: {ready.message}", remedy)
 
 
@@ -115,9 +130,9 @@ async def _check_jobs(
         return findings.add(JOB, "failed", "A container needs an image", "Give --image, such as busybox.")
 
     async def fault(step: str) -> Finding | None:
-        ready = await _ready(session, backend.metadata.name, 0)
+        ready = await ready_condition(session, backend.metadata.name, 0)
         return _not_ready(step, backend, ready) if ready and ready.status != "True" else None
 
-    kind = names.BACKEND if backend.metadata.namespace else names.CLUSTER_BACKEND
+    kind = names.CLUSTER_BACKEND if isinstance(backend, ClusterBatchBackend) else names.BACKEND
     trial = Trial(session, spec | {"backend": backend.metadata.name, "backendKind": kind}, timeout, fault)
     return all([findings.add(*finding) async for finding in trial.findings()])

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from jobferry.api.job import BatchJob
 from jobferry.client import (
+    backends,
     control,
     copying,
     creating,
@@ -32,6 +33,10 @@ from jobferry.client.tasks import Table, Task
 from jobferry.kube.client import JOBS, Object
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
+    from jobferry.client.connect import Proposal
+    from jobferry.client.login import Ask
     from jobferry.client.trial import Finding
 
 Job = str | BatchJob
@@ -217,6 +222,28 @@ class Client:
         self.loop.call(lambda session: session.api.delete(JOBS.path(session.namespace, _name(job)), same))
 
     # Sites.
+
+    def login(self, backend: str, ask: "Ask | None" = None) -> bool:
+        """Log the operator in to a backend's site. False if it was connected already.
+
+        `ask` gets each prompt and whether its answer may be shown. By default the terminal is asked.
+        """
+        from jobferry.client import login
+
+        return login.log_in(self.loop, backend, ask or login.on_terminal)
+
+    def connect(
+        self, host: str, *, join: str | None = None, **options: Any
+    ) -> "AbstractContextManager[Proposal]":
+        """Look at a site with the user's own `ssh`, and propose a backend. The options are the command's."""
+        from jobferry.client.connect import propose
+
+        joins = self.loop.call(lambda session: backends.with_accounts(session, join)) if join else None
+        return propose(host, joins=joins, **options)
+
+    def create_backend(self, proposal: "Proposal", *, dry_run: bool = False) -> None:
+        """Create a proposal's Secrets and backend. It replaces none that exists."""
+        self.loop.call(lambda session: backends.create(session, proposal.manifests, dry_run=dry_run))
 
     def folders(self, backend: str) -> builtins.list[Object]:
         """Return the namespace's folders and uploads on a backend's site."""

@@ -31,6 +31,7 @@ class Controller:
         return {
             "jobs": self.jobs.queue,
             "backends": self.backends.queue,
+            "accounts": self.backends.accounts.queue,
             "pods": self.pods.queue,
             "events": self.writer.events,
         }
@@ -40,6 +41,7 @@ class Controller:
         async with asyncio.TaskGroup() as group:
             group.create_task(self.jobs.queue.run(_JOB_WORKERS))
             group.create_task(self.backends.queue.run(_OTHER_WORKERS))
+            group.create_task(self.backends.accounts.queue.run(_OTHER_WORKERS))
             group.create_task(self.pods.queue.run(_OTHER_WORKERS))
             group.create_task(self.writer.events.run())
 

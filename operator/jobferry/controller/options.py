@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 
+from jobferry.backends.contract import DEFAULT_CLUSTER_NAME
 from jobferry.transport.allowed_hosts import AllowedHosts
 
 
@@ -17,6 +18,7 @@ class Options:
     leader_elect: bool = False
     listen: tuple[str, int] | None = None
     service: str | None = None
+    cluster_name: str = DEFAULT_CLUSTER_NAME
 
     @property
     def suffix(self) -> str:

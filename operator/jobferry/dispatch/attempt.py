@@ -5,8 +5,10 @@ should be reconciled. Nothing here reads a clock or talks to a site, and a resta
 """
 
 from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from typing import Self
 
+from jobferry.api.status import Reason
 from jobferry.backends.contract import Handle, Launch
 from jobferry.kube.cache import Key
 from jobferry.lifecycle.decision import Action
@@ -28,6 +30,8 @@ _POLL_SOON_PAUSES = (0.15, 0, 2, 4, 8, 8)
 # A job that starts within this time needs no poll to learn why it waits.
 START_GRACE = 2
 _LONGEST_UNEXPLAINED = 300
+# For so long after its submission, and before its estimated start, a job may start at any moment.
+_IMMINENT = 60
 _NEVER_SUBMITTED = Observation(stage=Stage.ENDED, native_state="never submitted", claim=Claim.SEALED)
 
 
@@ -60,13 +64,17 @@ class TrackedAttempt:
     """When a poll would probably show its result."""
     reason_poll_at: float | None = None
     """When a poll should fetch the reason why it waits."""
+    queued_at: float = 0
+    """When it was submitted, or began to be tracked."""
     _poll_pauses: list[float] = field(default_factory=list)
 
     @classmethod
     def begin(cls, key: Key, handle: Handle, *, new: bool, own_write: bool, now: float) -> Self:
         """Start tracking. An attempt that is not new may be anywhere, so it needs a poll at once."""
         poll_at = None if new else now
-        return cls(key, handle, may_exist=not new, recorded_here=own_write, urgent_poll_at=poll_at)
+        return cls(
+            key, handle, may_exist=not new, recorded_here=own_write, urgent_poll_at=poll_at, queued_at=now
+        )
 
     @property
     def handle_with_id(self) -> Handle:
@@ -90,6 +98,24 @@ class TrackedAttempt:
         """Return the attempt's row in the latest listing if that cannot be read, and otherwise None."""
         seen = self.evidence.observation
         return seen.native_state if seen and seen.is_garbled else None
+
+    def expects_hint(self, now: float, today: datetime) -> bool:
+        """True if it runs, or may be about to. `today` is the time on the calendar."""
+        seen = self.evidence.observation
+        if not (self.may_exist or self.submitting):
+            return False
+        if not (seen and seen.stage is Stage.WAITING) or seen.reason is Reason.STARTING:
+            return True
+        start = seen.estimated_start
+        return now < self.queued_at + _IMMINENT or bool(
+            start and start < today + timedelta(seconds=_IMMINENT)
+        )
+
+    def sleeps_until(self, moment: datetime) -> bool:
+        """True if the scheduler does not mean to start it before then, and nothing has been asked of it."""
+        seen = self.evidence.observation
+        start = seen.estimated_start if seen and seen.stage is Stage.WAITING else None
+        return bool(start and start > moment and not self.actions_sent)
 
     # What its job says.
 
@@ -167,7 +193,7 @@ class TrackedAttempt:
             self.evidence = Evidence(observation=answer, sealed=self.evidence.sealed)
         else:
             self.evidence = Evidence(submit_error=answer, sealed=self.evidence.sealed)
-        self.reason_poll_at = now + START_GRACE
+        self.queued_at, self.reason_poll_at = now, now + START_GRACE
         if isinstance(answer, Ambiguous) and answer.refusal:
             self.urgent_poll_at = now
 

@@ -12,6 +12,7 @@ _CREDENTIAL_FAILURES = (
     NotReadyReason.TOKEN_EXPIRED,
     NotReadyReason.AUTHENTICATION_FAILED,
     NotReadyReason.ONE_TIME_PASSWORD,
+    NotReadyReason.LOGIN_REQUIRED,
 )
 # The site can be reached, so a cancel may work although the listing does not.
 _LISTING_FAILURES = (NotReadyReason.UNREADABLE_REPLY, NotReadyReason.SCHEDULER_DOWN)
@@ -30,17 +31,23 @@ class BackendHealth:
 
     failure: BackendError | None = field(default_factory=_connecting)
     report: Report = field(default_factory=Report)
+    barred: BackendError | None = None
+    """Why it may take no new job, although nothing is wrong on the site."""
     may_cancel: bool = False
     """Only the listing has failed, and no other request has since the latest poll."""
 
     @property
     def not_ready(self) -> BackendError | None:
         """Return why the backend takes no new job, or None if it is ready."""
-        return self.failure or self.report.problem
+        return self.failure or self.barred or self.report.problem
+
+    @property
+    def needs_inspection(self) -> bool:
+        return bool(self.failure or self.report.problem)
 
     @property
     def awaits_credentials(self) -> bool:
-        return self.failure is not None and self.failure.reason in _CREDENTIAL_FAILURES
+        return self.failure.reason in _CREDENTIAL_FAILURES if self.failure else self.barred is not None
 
     @property
     def only_listing_fails(self) -> bool:

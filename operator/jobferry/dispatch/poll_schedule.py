@@ -1,5 +1,6 @@
 """When a backend may be polled. Times are seconds on a steady clock."""
 
+import math
 from dataclasses import dataclass
 
 BURST = 10
@@ -14,6 +15,8 @@ class PollSchedule:
 
     interval: float
     floor: float
+    phase: float | None = None
+    """Keeps regular polls at this share of each interval, so that a site's accounts do not come together."""
     _last_poll: float = float("-inf")
     _budget: float = BURST
 
@@ -23,7 +26,11 @@ class PollSchedule:
         `urgent` is when a poll is wanted for a result, and `for_reason` when one is wanted to learn why a job
         waits.
         """
-        times = [self._last_poll + self.interval]
+        return min(self._regular(), self.next_early_poll(urgent=urgent, for_reason=for_reason))
+
+    def next_early_poll(self, *, urgent: float | None, for_reason: float | None) -> float:
+        """Return the time of the next poll on request alone, which is infinite if none is wanted."""
+        times = [math.inf]
         for wanted_at, needed in ((urgent, 1), (for_reason, _RESERVE + 1)):
             if wanted_at is not None:
                 refill = max(0, needed - self._budget) * SECONDS_PER_EARLY_POLL
@@ -32,10 +39,16 @@ class PollSchedule:
 
     def next_retry(self) -> float:
         """Return when to poll after a failed poll. The transport decides whether that may be a new login."""
-        return self._last_poll + self.interval
+        return self._regular()
+
+    def _regular(self) -> float:
+        if self.phase is None or math.isinf(self._last_poll):
+            return self._last_poll + self.interval
+        earliest = self._last_poll + self.interval / 2
+        return earliest + (self.phase * self.interval - earliest) % self.interval
 
     def polled(self, now: float) -> None:
         """Note that a poll begins now, and charge the budget if it is early."""
-        elapsed = now - self._last_poll
-        self._budget = min(BURST, self._budget + elapsed / SECONDS_PER_EARLY_POLL) - (elapsed < self.interval)
+        elapsed, is_early = now - self._last_poll, now < self._regular()
+        self._budget = min(BURST, self._budget + elapsed / SECONDS_PER_EARLY_POLL) - is_early
         self._last_poll = now

@@ -5,6 +5,7 @@ It decides and remembers, and the worker carries that out. Times are seconds on 
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 from jobferry.api.token import Token
@@ -150,6 +151,13 @@ class Tracker:
     @property
     def needs_polls(self) -> bool:
         return any(attempt.may_exist for attempt in self._attempts.values())
+
+    def rests_until(self, moment: datetime) -> bool:
+        """True if no attempt is in the scheduler, or none is to start there before this moment."""
+        return all(attempt.sleeps_until(moment) for attempt in self._attempts.values() if attempt.may_exist)
+
+    def expects_hints(self, now: float, today: datetime) -> bool:
+        return any(attempt.expects_hint(now, today) for attempt in reversed(self._attempts.values()))
 
     def wished_polls(self) -> tuple[float | None, float | None]:
         """Return the earliest times that any attempt wants a poll: for its result, and for why it waits."""

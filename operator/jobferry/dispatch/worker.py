@@ -1,23 +1,26 @@
 """The tasks that talk to one backend on behalf of all its jobs.
 
-Four loops poll, wait for hints, submit, and send the other requests. They only call the backend and hand
+Its loops poll, wait for hints, submit, and send the other requests. They only call the backend and hand
 its answers to the `Tracker`, which decides what comes next.
 """
 
 import asyncio
 import contextlib
 import logging
+import math
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
 from typing import Literal
 
 from jobferry import clock, logs
 from jobferry.api import units
 from jobferry.api.attempt import Placement
-from jobferry.api.backend import Capacity
+from jobferry.api.backend import Capacity, QueueLimits
 from jobferry.api.job import BatchJob
 from jobferry.api.token import Token
-from jobferry.backends.contract import INSPECTION_INTERVAL, Backend, Failures, Handle, Launch
+from jobferry.backends.contract import INSPECTION_INTERVAL, Backend, Failures, Handle, Hint, Launch
 from jobferry.dispatch.attempt import TrackedAttempt
 from jobferry.dispatch.errands import Chore, Errand, Errands
 from jobferry.dispatch.health import BackendHealth
@@ -35,13 +38,24 @@ _CREDENTIALS_CHECK = 3
 _HINT_PAUSE = 0.05
 _CALL_PAUSE = 0.05
 _RESTART_PAUSE = 5
+_YEAR = 365 * 86400
 # The edit that retires a worker may be meant to mend the very thing that makes its submission hang.
 LONGEST_DRAIN = 60
 _ALL_ACTIONS = (Action.ADMIT, Action.COLLECT, Action.WITHDRAW, Action.CANCEL)
 
-_Loop = Literal["polls", "hints", "submissions", "requests"]
+_Loop = Literal["polls", "hints", "slow hints", "submissions", "requests"]
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class OnDemand:
+    """Makes a worker one of a site's many accounts, which leaves the site alone unless it has work."""
+
+    is_wanted: Callable[[], bool]
+    """True while a job or a user waits for the backend."""
+    phase: float
+    """As in `PollSchedule`."""
 
 
 class BackendWorker:
@@ -56,6 +70,7 @@ class BackendWorker:
         on_news: Callable[[Key], None],
         on_health: Callable[[], None],
         on_capacity: Callable[[], None],
+        on_demand: OnDemand | None = None,
     ) -> None:
         self.backend, self.meter = backend, meter
         self.capacity: Capacity | None = None
@@ -65,12 +80,14 @@ class BackendWorker:
         self._on_health, self._on_capacity = on_health, on_capacity
         interval, floor = map(units.seconds, (backend.spec.poll_interval, backend.spec.min_poll_interval))
         self.interval = interval
-        self._schedule = PollSchedule(interval, floor)
+        self._schedule = PollSchedule(interval, floor, on_demand.phase if on_demand else None)
+        self._on_demand = on_demand
         self._tracker = Tracker(SubmitQueue(min(floor, interval), interval), on_news)
         self._health = BackendHealth()
         self._errands = Errands(backend, on_news)
         self._failures_to_record: list[Failures] = []
-        self._poll_failed = False
+        self._poll_failed = self._recheck = False
+        self._checked = asyncio.Event()
         self._next_inspection = self._next_capacity = 0.0
         self._submitting = asyncio.Lock()
         self._alarms: dict[_Loop, asyncio.Event] = defaultdict(asyncio.Event)
@@ -88,6 +105,31 @@ class BackendWorker:
     def version(self) -> str | None:
         return self._health.report.version
 
+    @property
+    def queues(self) -> Sequence[QueueLimits]:
+        return self._health.report.queues
+
+    def wanted(self) -> None:
+        """Say that a backend which works on demand has come to be wanted."""
+        self._wake("polls")
+
+    def recheck(self) -> None:
+        """Have the backend polled soon, since its connection has come or gone."""
+        self._recheck = True
+        self._wake("polls")
+
+    async def check(self) -> None:
+        """Poll a backend that has failed or is yet to connect, and return once that is over."""
+        if self._health.failure:
+            self.recheck()
+            await self._checked.wait()
+
+    def bar(self, why: BackendError | None) -> None:
+        """Keep new jobs away from the backend, or with None end that."""
+        if str(why) != str(self._health.barred):
+            with self._announcing_health():
+                self._health.barred = why
+
     def track(self, key: Key, handle: Handle, *, new: bool, own_write: bool) -> Evidence:
         """Start tracking an attempt if it is not tracked yet, and return the evidence about it.
 
@@ -103,6 +145,8 @@ class BackendWorker:
 
     def forget(self, token: Token) -> None:
         self._tracker.forget(token)
+        if not self._tracker:
+            self._wake("slow hints")
 
     def is_in_scheduler(self, token: Token) -> bool:
         return self._tracker.is_in_scheduler(token)
@@ -125,6 +169,8 @@ class BackendWorker:
         """Have an errand carried out and its job then reconciled, and return it."""
         self._errands.add(errand)
         self._wake("requests")
+        if self._on_demand:
+            self._wake("polls")
         return errand
 
     def give_up_folder(self, job: BatchJob, place: Placement, attempts: Sequence[Handle] = ()) -> Errand:
@@ -155,7 +201,7 @@ class BackendWorker:
         """Work until cancelled. It submits nothing before the tasks in `after` have ended."""
         try:
             async with asyncio.TaskGroup() as group:
-                for loop in (self._polls, self._hints, self._requests):
+                for loop in (self._polls, self._hints, self._slow_hints, self._requests):
                     group.create_task(self._kept_going(loop))
                 if after:
                     await asyncio.wait(after)
@@ -183,11 +229,14 @@ class BackendWorker:
         while True:
             if await self._poll_is_due():
                 self._schedule.polled(clock.monotonic())
-                self._poll_failed = True
+                self._poll_failed, self._recheck = True, False
                 async with self._guarded():
                     await self._poll()
                     await self._refresh_capacity()
                     self._poll_failed = False
+                if not self._recheck:
+                    self._checked.set()
+                    self._checked.clear()
                 if self._health.only_listing_fails:
                     self._health.may_cancel = True
                     self._tracker.repeat_cancels()
@@ -201,32 +250,56 @@ class BackendWorker:
         due, now = self._next_poll(), clock.monotonic()
         if due <= now:
             return True
-        if not self._health.awaits_credentials:
-            await self._sleep("polls", due)
+        if not (self._health.awaits_credentials and self._has_work):
+            await self._sleep("polls", None if math.isinf(due) else due)
             return False
         await self._sleep("polls", min(due, now + _CREDENTIALS_CHECK))
         with contextlib.suppress(BackendError):
             return await self.backend.credentials_changed()
         return False
 
+    @property
+    def _has_work(self) -> bool:
+        journal, demand = self.backend.journal, self._on_demand
+        return not demand or bool(
+            self._tracker
+            or self._errands
+            or self._failures_to_record
+            or (journal and journal.orphans)
+            or demand.is_wanted()
+        )
+
     def _next_poll(self) -> float:
-        """Return when the next poll is due. A backend that is idle and ready is polled only rarely."""
+        """Return when the next poll is due. It is rare while no job is in the scheduler or due to start."""
+        schedule = self._schedule
+        if self._recheck:
+            return schedule.next_poll(urgent=0)
+        if not self._has_work:
+            return math.inf
         if self._poll_failed:
-            return self._schedule.next_retry()
+            return schedule.next_retry()
         if self._health.failure or self._tracker.in_doubt:
-            return self._schedule.next_poll(urgent=0)
-        if not (self._tracker.needs_polls or self.not_ready):
-            return max(min(self._next_inspection, self._next_capacity), self._schedule.next_poll())
+            return schedule.next_poll(urgent=0)
         urgent, for_reason = self._tracker.wished_polls()
-        return self._schedule.next_poll(urgent=urgent, for_reason=for_reason)
+        horizon = clock.now() + timedelta(seconds=min(2 * _POLLS_PER_CAPACITY * self.interval, _YEAR))
+        if self._health.needs_inspection or not self._tracker.rests_until(horizon):
+            return schedule.next_poll(urgent=urgent, for_reason=for_reason)
+        journal = self.backend.journal
+        if self._on_demand and not (self._tracker.needs_polls or (journal and journal.orphans)):
+            return math.inf
+        rare = max(min(self._next_inspection, self._next_capacity), schedule.next_poll())
+        return min(rare, schedule.next_early_poll(urgent=urgent, for_reason=for_reason))
 
     async def _poll(self) -> None:
         """Inspect the backend if that is due, fetch one listing, and hand it to the tracker."""
         report = self._health.report
-        if self.not_ready or clock.monotonic() >= self._next_inspection:
+        if self._health.needs_inspection or clock.monotonic() >= self._next_inspection:
             report = await self.backend.inspect()
             self._next_inspection = clock.monotonic() + INSPECTION_INTERVAL
             self._health.inspected(report)
+            # One poll serves both, where the next would come only for the capacity.
+            if self._next_capacity < clock.monotonic() + self.interval:
+                self._next_capacity = 0
         poll = self._tracker.begin_poll(clock.monotonic())
         seen = await self.backend.observe(poll.handles)
         self.last_good_poll = clock.monotonic()
@@ -252,12 +325,38 @@ class BackendWorker:
         while True:
             if self._health.failure or not (self.live_attempts or self.backend.always_watched):
                 await self._sleep("hints")
+            elif self._wants_slow_hints():
+                self._wake("slow hints")
+                await self._sleep("hints")
+            else:
+                await self._take_hints(self.backend.hints)
+
+    async def _slow_hints(self) -> None:
+        """Wait for hints cheaply while none is expected.
+
+        A wait goes on beside the fast ones while any job is left, since cutting it off could lose a hint.
+        """
+        while True:
+            if self._health.failure or not (self._tracker.needs_polls and self._wants_slow_hints()):
+                await self._sleep("slow hints")
                 continue
-            async with self._guarded():
-                for hint in await self.backend.hints():
-                    if self._tracker.hinted(hint, clock.monotonic()):
-                        self._wake("polls")
-            await asyncio.sleep(_HINT_PAUSE)
+            async with asyncio.TaskGroup() as group:
+                wait = group.create_task(self._take_hints(self.backend.slow_hints))
+                wait.add_done_callback(lambda _: self._wake("hints", "slow hints"))
+                while self._tracker and not wait.done():
+                    await self._sleep("slow hints")
+                wait.cancel()
+
+    def _wants_slow_hints(self) -> bool:
+        return self.backend.has_slow_hints and not self._tracker.expects_hints(clock.monotonic(), clock.now())
+
+    async def _take_hints(self, hints: Callable[[], Awaitable[list[Hint]]]) -> None:
+        async with self._guarded():
+            for hint in await hints():
+                # Even a start matters, since it ends the rare polls.
+                if self._tracker.hinted(hint, clock.monotonic()) or self.backend.has_slow_hints:
+                    self._wake("polls")
+        await asyncio.sleep(_HINT_PAUSE)
 
     async def _submissions(self) -> None:
         """Submit the attempts that are due, while the backend is ready and no submission is in doubt."""
@@ -274,13 +373,15 @@ class BackendWorker:
     async def _submit(self, batch: list[TrackedAttempt]) -> None:
         """Submit attempts in one call to the backend, and hand its answers to the tracker."""
         try:
-            answers = await self.backend.submit([attempt.submission_began() for attempt in batch])
+            launches = [attempt.submission_began() for attempt in batch]
+            self._wake("hints")
+            answers = await self.backend.submit(launches)
         except BaseException:
             for attempt in batch:
                 attempt.submission_broke_off()
             raise
         self._tracker.submitted(batch, answers, clock.monotonic())
-        self._wake("polls")
+        self._wake("polls", "hints")
 
     async def _requests(self) -> None:
         """Send the actions other than submissions, record failed tasks, and run errands.

@@ -24,13 +24,10 @@ from jobferry.transport.shell_source import fill, load
 # A slow submit command must not make a session outlast its timeout, or keep the ids waiting.
 SUBMITTING_SECONDS = 10
 
-_LOOKS_PER_SESSION = 60
 # Room for some 30,000 hints. A poll finds what the others told.
 _HINT_BYTES = 2**20
 # A folder shows at most 32 KiB, so whatever jobs write, a reply stays far below its limit.
 _FOLDERS_PER_READ = 500
-# Where sessions are scarce, each look takes one, and the operator does the waiting.
-_PAUSE_BETWEEN_SESSIONS = 0.8
 _TAIL_BYTES = 16384
 _MASK_BYTES = _ENTRY_BYTES = 2**20
 _ENTRIES_PER_READ = 50
@@ -57,6 +54,20 @@ _REMOVING = _functions("login/caution", "login/journal", "copies", "login/remove
 _IN_ATTEMPT = _functions("login/caution", "login/attempt")
 _STAGING = _functions("login/caution", "login/attempt", "on_login")
 _APPENDING = _functions("login/append")
+
+
+@dataclass(frozen=True)
+class HintPace:
+    """Says how often the login node looks for hints."""
+
+    pause: float
+    looks: int
+    """In one session."""
+    between_sessions: float
+    """Where sessions are scarce, each look takes one, and the operator does the waiting."""
+
+
+FAST, SLOW = HintPace(0.3, 60, 0.8), HintPace(5, 360, 120)
 
 
 @dataclass(frozen=True)
@@ -105,6 +116,7 @@ class Site:
         if not reply.out.startswith("/"):
             raise problem
         self.root = reply.out.removesuffix("\n")
+        self._shell.transport.same_site_check = "" if reply.status else join(["test", "-d", self.hints])
         *listed, last = names.out.removesuffix("\n").split("\n")
         return Survey(
             problem if reply.status else None,
@@ -257,14 +269,15 @@ class Site:
             if name == batch or name.isdecimal()
         ]
 
-    async def await_hints(self) -> list[FileHint]:
+    async def await_hints(self, pace: HintPace = FAST) -> list[FileHint]:
         """Wait a while for jobs to start or end. It costs the scheduler nothing."""
-        looks = _LOOKS_PER_SESSION
+        looks = pace.looks
         if not await self._shell.transport.can_idle():
             looks = 1
-            await asyncio.sleep(_PAUSE_BETWEEN_SESSIONS)
-        step = f"jf_await_hints {quote(self.hints)} {looks} {_HINT_BYTES}"
-        names = (await self._shell.run({"hints": step}, prelude=_HINTS))["hints"].out
+            await asyncio.sleep(pace.between_sessions)
+        script = quote(f"{_HINTS}\njf_await_hints {quote(self.hints)} {looks} {pace.pause} {_HINT_BYTES}")
+        step = f"unset BASH_ENV; ! command -v bash >/dev/null || exec bash --norc -c {script}; eval {script}"
+        names = (await self._shell.run({"hints": step}, waits=looks * pace.pause))["hints"].out
         return records.parse_hints(names.rpartition("\n")[0])
 
     async def remove(self, folders: Sequence[JobFolder]) -> dict[str, str]:

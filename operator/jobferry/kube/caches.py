@@ -2,7 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 
-from jobferry.api.kinds import ACCESSES, BACKENDS, CLUSTER_BACKENDS, JOBS, KINDS, NAMESPACES, PODS
+from jobferry.api.kinds import (
+    ACCESSES,
+    ACCOUNTS,
+    BACKENDS,
+    CLUSTER_BACKENDS,
+    JOBS,
+    KINDS,
+    LOGINS,
+    NAMESPACES,
+    PODS,
+)
 from jobferry.kube.cache import Cache, Key, Packed
 from jobferry.kube.client import Api
 from jobferry.kube.listing import list_each
@@ -19,7 +29,7 @@ class Caches:
         """The namespaces, or none for all."""
         watched = [kind for kind in KINDS if kind.is_watched]
         # The lists come one after another, so a job is never older in the cache than its pod or backend.
-        watched.sort(key=lambda kind: kind.resource in (JOBS, ACCESSES))
+        watched.sort(key=lambda kind: kind.resource in (JOBS, ACCESSES, LOGINS))
         self.of = {kind.resource: Cache(kind.resource, selector=kind.selector) for kind in watched}
         """Every cache, by its resource."""
         self._namespaced = [self.of[kind.resource] for kind in watched if kind.namespaced]
@@ -32,6 +42,8 @@ class Caches:
         self.pods = self.of[PODS]
         self.jobs = self.of[JOBS]
         self.accesses = self.of[ACCESSES]
+        self.accounts = self.of[ACCOUNTS]
+        self.logins = self.of[LOGINS]
 
     def __iter__(self) -> Iterator[Cache]:
         """Yield the caches that are to be filled."""

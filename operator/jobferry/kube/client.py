@@ -19,12 +19,14 @@ from kubernetes.aio import client, config
 
 from jobferry.api import names
 from jobferry.api.kinds import ACCESSES as ACCESSES
+from jobferry.api.kinds import ACCOUNTS as ACCOUNTS
 from jobferry.api.kinds import BACKENDS as BACKENDS
 from jobferry.api.kinds import CLUSTER_BACKENDS as CLUSTER_BACKENDS
 from jobferry.api.kinds import CONFIG_MAPS as CONFIG_MAPS
 from jobferry.api.kinds import EVENTS as EVENTS
 from jobferry.api.kinds import JOBS as JOBS
 from jobferry.api.kinds import LEASES as LEASES
+from jobferry.api.kinds import LOGINS as LOGINS
 from jobferry.api.kinds import NAMESPACES as NAMESPACES
 from jobferry.api.kinds import NODES as NODES
 from jobferry.api.kinds import PODS as PODS

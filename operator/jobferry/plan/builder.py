@@ -190,6 +190,8 @@ def _merge_options(
         kept = []
         options = _split(source, arguments, capabilities, are_words=arguments is directives)
         for option in options if from_home else map(native.with_subfolder, options):
+            if option.option_spec == native.CHOOSES_CLUSTER and option.value == backend.slurm.cluster:
+                continue
             outranking = [name for name in option.option_spec.fields if name in asked]
             if option.option_spec.forbidden and not (
                 option.option_spec.makes_array and arguments is directives

@@ -107,6 +107,9 @@ CAPS_ARRAY = OptionSpec(caps_array=True, taken_over=True)
 BLOCKS = forbidden("it would block the submission; use `kubectl wait --for=condition=Finished`")
 SUBMITS_NOTHING = forbidden("no job would be submitted, or its id would be hidden; leave it out")
 MOVES_JOB = forbidden("the operator would lose sight of the job; use spec.backend")
+CHOOSES_CLUSTER = forbidden(
+    "the operator would lose sight of the job; use a backend that has this cluster in slurm.cluster"
+)
 SETS_FOLDER = forbidden("jobferry changes the folder itself; use spec.workingDir")
 SETS_STREAM = forbidden("jobferry opens the job's streams itself; use spec.stdout and spec.stderr")
 FOLDER, STDIN, STDOUT, STDERR = map(taken_over, ("workingDir", "stdin", "stdout", "stderr"))

@@ -7,12 +7,14 @@ from pydantic import ValidationError
 
 from jobferry.api import formats
 from jobferry.api.access import JobAccess
+from jobferry.api.account import AccountStatus
 from jobferry.api.job import BatchJob
 from jobferry.api.keys import folder_name
 from jobferry.api.token import PATH_SAFE_TOKEN, Token
 from jobferry.backends.contract import JobFiles
 from jobferry.controller.backend.reconciler import BackendReconciler
 from jobferry.controller.backend.running import RunningBackend
+from jobferry.controller.backend.status import status_of
 from jobferry.controller.job.references import References
 from jobferry.controller.job.rows import ArrayRows
 from jobferry.controller.job.task_folders import TaskFolders
@@ -21,7 +23,7 @@ from jobferry.jobscript.layout import JobFolder
 from jobferry.jobscript.reading import Unreadable
 from jobferry.kube.client import JOBS, Api, ApiError, Object
 from jobferry.server import tasks, trees, uploads
-from jobferry.server.access import JobAccessReconciler
+from jobferry.server.access import TicketReconciler
 from jobferry.server.bodies import Bodies
 from jobferry.server.folders import FolderRequests
 from jobferry.server.http import HttpError, Request
@@ -36,7 +38,11 @@ class JobRequests:
     """Answers requests for a job's attempts, logs, files and preview."""
 
     def __init__(
-        self, api: Api, accesses: JobAccessReconciler, backends: BackendReconciler, folders: FolderRequests
+        self,
+        api: Api,
+        accesses: TicketReconciler[JobAccess],
+        backends: BackendReconciler,
+        folders: FolderRequests,
     ) -> None:
         self._api, self._accesses, self._backends, self._folders = api, accesses, backends, folders
         self._bodies = Bodies()
@@ -59,15 +65,27 @@ class JobRequests:
             "tasks": self._tasks,
             "render": lambda job, _: render(self._api, self._backends, job),
         }
+        namespace = access.metadata.namespace
         if backend := access.spec.backend:
-            return await self._folders.answer(verb, backend, access.metadata.namespace, query, body)
+            await self._backends.reach(namespace, self._named(backend, namespace))
+            running = self._named(backend, namespace)
+            if verb == "account":
+                return _account_of(running)
+            return await self._folders.answer(verb, running, namespace, query, body)
+        job = await self._job(access)
+        await self._backends.reach(namespace, job)
         if verb in uploads.VERBS:
-            return await uploads.answer(self._backends, await self._job(access), verb, query, body)
+            return await uploads.answer(self._backends, job, verb, query, body)
         if verb in trees.VERBS:
-            return await self._work_dir(await self._job(access), query).answer(verb, query, body)
+            return await self._work_dir(job, query).answer(verb, query, body)
         if not (answer := answers.get(verb)):
             raise HttpError(404, "This operator does not know that request")
-        return await answer(await self._job(access), query)
+        return await answer(job, query)
+
+    def _named(self, backend: str, namespace: str) -> RunningBackend:
+        if isinstance(running := self._backends.named(backend, namespace), str):
+            raise HttpError(410, running)
+        return running
 
     async def _job(self, access: JobAccess) -> BatchJob:
         """Return the job that an access names, or the one in its manifest."""
@@ -155,6 +173,11 @@ class JobRequests:
         shared = is_latest and job.status.array and job.status.array.from_script
         # The job could have put a link in its own folder's place, so the way starts above it.
         return Tree(reader, folder.path, [own.rpartition("/")[2], *([] if shared else task)])
+
+
+def _account_of(running: RunningBackend) -> Object:
+    """Return the state of a namespace's login as it is now, which its BackendAccount shows a moment later."""
+    return status_of(AccountStatus(), 1, running.worker.not_ready, running).to_json()
 
 
 def _run(job: BatchJob, query: Query) -> int:

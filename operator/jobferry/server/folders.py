@@ -9,7 +9,7 @@ from jobferry.api.files import DIGEST
 from jobferry.api.job import short_uid
 from jobferry.api.status import JobStatus
 from jobferry.backends.contract import Backend
-from jobferry.controller.backend.reconciler import BackendReconciler
+from jobferry.controller.backend.running import RunningBackend
 from jobferry.controller.readers import Readers
 from jobferry.jobscript.layout import FOLDER_NAME, JobFolder
 from jobferry.jobscript.reading import MOST_FOLDERS, FileReader
@@ -32,15 +32,12 @@ _READABLE = re.compile(
 class FolderRequests:
     """Answers the requests of a JobAccess that names a backend."""
 
-    def __init__(self, jobs: Cache, backends: BackendReconciler, readers: Readers) -> None:
-        self._jobs, self._backends, self._readers = jobs, backends, readers
+    def __init__(self, jobs: Cache, readers: Readers) -> None:
+        self._jobs, self._readers = jobs, readers
 
     async def answer(
-        self, verb: str, backend: str, namespace: str, query: Query, body: bytes
+        self, verb: str, running: RunningBackend, namespace: str, query: Query, body: bytes
     ) -> Object | bytes:
-        running = self._backends.named(backend, namespace)
-        if isinstance(running, str):
-            raise HttpError(410, running)
         files = files_of(running, "It has no folders to list")
         base, reader = files.namespace_folder(namespace), files.work_dir_reader()
         if verb in trees.VERBS:

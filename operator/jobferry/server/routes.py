@@ -9,8 +9,7 @@ from jobferry.api.access import TICKET_HEADER
 from jobferry.kube.client import ApiError, Object, ask_operator
 from jobferry.kube.health import Health
 from jobferry.kube.leader_election import Lease
-from jobferry.server.files import JobRequests
-from jobferry.server.http import HttpError, Request, Route
+from jobferry.server.http import Handler, HttpError, Request, Route
 
 _PASSED_ON = "Jobferry-Passed-On"
 
@@ -20,15 +19,15 @@ class Routes:
 
     def __init__(self, health: Health, lease: Lease | None) -> None:
         self.health, self._lease = health, lease
-        self.jobs: JobRequests | None = None
-        """Set once this replica leads."""
+        self.of_leader: dict[str, Handler] = {}
+        """By the first part of the path. They are set once this replica leads."""
 
     def all(self) -> list[Route]:
         return [
             ("/healthz", partial(self._probe, self.health.dead)),
             ("/readyz", partial(self._probe, self.health.down)),
             ("/metrics", self._metrics),
-            ("/access/{namespace}/{name}/{verb}", self._access),
+            ("/{door:access|login}/{namespace}/{name}/{verb}", self._with_ticket),
         ]
 
     async def _probe(self, broken: Callable[[], list[str]], _: Request) -> str:
@@ -42,10 +41,10 @@ class Routes:
             raise HttpError(403, "/metrics is not served through a proxy. Use the pod's address")
         return prometheus_client.generate_latest().decode()
 
-    async def _access(self, request: Request) -> Object | bytes:
-        """Answer a request about a job. A Service leads to any replica, so a standby asks the leader."""
-        if self.jobs:
-            return await self.jobs.answer(request)
+    async def _with_ticket(self, request: Request) -> Object | str | bytes:
+        """Answer a user's request. A Service leads to any replica, so a standby asks the leader."""
+        if handler := self.of_leader.get(request.path["door"]):
+            return await handler(request)
         leader = self._lease and self._lease.leaders_address
         if not leader or _PASSED_ON in request.headers:
             raise HttpError(503, "No replica of the operator leads at the moment")

@@ -4,34 +4,62 @@ import asyncio
 import contextlib
 import os
 import signal
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from shlex import quote
-from typing import Protocol
+from typing import Protocol, Self
 
 from jobferry.errors import BackendError, NotReadyReason
+from jobferry.transport.prompts import Person
 
 # A listing of 100,000 jobs takes about a fifth of this.
 MAX_REPLY = 64 * 2**20
 
 
-class Transport(Protocol):
-    """Runs command lines on a site."""
+class Transport(ABC):
+    """Runs command lines on a site. The defaults suit one that has no connection."""
 
-    after_profile: str
+    after_profile = ":"
     """Shell lines that follow the login profile."""
+    needs_person = False
+    """The latest login took a person's answers, so no other is tried without one."""
+    same_site_check = ""
+    """A command line that must succeed on any other login node than the last, before that is used."""
+    on_change: Callable[[], None] | None = None
+    """Called when a connection that needs a person has been lost."""
 
+    @abstractmethod
     async def run(self, command: str, stdin: bytes) -> bytes:
         """Run a command line, and return both of its streams, perhaps cut off.
 
         Cancelling ends the session.
         """
 
+    @property
+    def is_connected(self) -> bool:
+        return False
+
     async def can_idle(self) -> bool:
         """True if a command may sit waiting without holding up the others."""
+        return True
 
     async def changed(self) -> bool:
         """True if its credentials differ from those that it last tried."""
+        return False
 
-    async def close(self) -> None: ...
+    async def log_in(self, person: Person) -> None:
+        """Log in with a person's answers to the hosts' prompts. Raises `BackendError`."""
+        raise BackendError(NotReadyReason.INVALID, "The backend does not use SSH, so it has no login")
+
+    def shared(self) -> Self:
+        """Return it for one more backend. It closes once each has closed it."""
+        return self
+
+    def reset(self) -> None:  # noqa: B027
+        """Start afresh after a command has hung."""
+
+    async def close(self) -> None:  # noqa: B027
+        """Let go of the connection."""
 
 
 class ByteStream(Protocol):
@@ -52,7 +80,7 @@ async def read_reply(reader: ByteStream) -> bytes:
     return bytes(reply)
 
 
-class LocalTransport:
+class LocalTransport(Transport):
     """Runs commands on the operator's own machine."""
 
     def __init__(self) -> None:
@@ -82,12 +110,3 @@ class LocalTransport:
             raise
         finally:
             await process.wait()
-
-    async def can_idle(self) -> bool:
-        return True
-
-    async def changed(self) -> bool:
-        return False
-
-    async def close(self) -> None:
-        """There is nothing to close between commands."""

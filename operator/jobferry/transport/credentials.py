@@ -11,6 +11,7 @@ import asyncssh
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 
+from jobferry.api.ssh import USER_FIELD
 from jobferry.errors import BackendError, NotReadyReason
 
 Secret = Mapping[str, bytes]
@@ -33,7 +34,8 @@ class Credentials:
     @classmethod
     def of(cls, name: str, secret: Secret) -> "Credentials":
         """Read and check a Secret. It takes a while to unlock a key, so call this in a thread."""
-        if not (secret.get(KEY_FIELD) or secret.get("password")):
+        is_for_a_person = not name or secret.keys() == {USER_FIELD}
+        if not (secret.get(KEY_FIELD) or secret.get("password") or is_for_a_person):
             message = f"There is no Secret {name} with a key {KEY_FIELD} or password"
             raise BackendError(NotReadyReason.MISSING_REFERENCE, message)
         key = _key(name, secret) if secret.get(KEY_FIELD) else None
@@ -45,6 +47,10 @@ class Credentials:
         except UnicodeError:
             raise _invalid("password", name, "is not UTF-8") from None
         return cls(name, pair, password or None, validity)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.key or self.password)
 
     def check_dates(self) -> None:
         """Raise `BackendError` if the certificate has expired, or is not valid yet."""

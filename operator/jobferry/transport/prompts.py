@@ -1,6 +1,8 @@
-"""Tells a host's request for the password from its other questions."""
+"""A host's questions: which of them asks for the password, and who answers the others."""
 
 import re
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 _ACCOUNT = re.compile(r"\S+@\S+|[`'][^`' ]+'")
 _PASSWORD = re.compile(r"(\w+ ){0,3}password( for)?( \w+)?[ :]*")
@@ -9,6 +11,23 @@ _ONE_TIME = re.compile(
     r"one.?time|single.use|\b[th]?otp\b|\boath\b|code\b|token|\bpin\b|factor|\b[2m]fa\b|\bduo\b|yubi"
     r"|authenticator|securid|verification"
 )
+
+
+class Prompt(NamedTuple):
+    """One question of a host."""
+
+    text: str
+    echo: bool = False
+    """The answer may be shown as it is typed."""
+
+
+class Person(Protocol):
+    """Somebody who reads what hosts say during a login, and answers their prompts."""
+
+    def tell(self, text: str) -> None: ...
+
+    async def ask(self, address: str, prompts: Sequence[Prompt]) -> list[str]:
+        """Return an answer for each prompt. `address` is USER@HOST."""
 
 
 def wants_one_time_password(text: str, user: str) -> bool:

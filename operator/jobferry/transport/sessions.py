@@ -61,7 +61,6 @@ class SessionPool:
                 self._limit -= 1
                 return None
             await asyncio.sleep(pause)
-        self.connection.abort()
         raise BackendError(
             NotReadyReason.SESSION_REFUSED, f"{self._address} takes the login, but opens no session"
         )

@@ -4,6 +4,7 @@ A random word marks each frame, so a banner, a job's own output or a cut-off rep
 """
 
 import asyncio
+import contextlib
 import re
 import secrets
 from collections.abc import Mapping
@@ -62,11 +63,12 @@ class Shell:
         prelude: str = "",
         keep_going: bool = True,
         what: str = "A command",
+        waits: float = 0,
     ) -> dict[str, Reply]:
         """Run each step in a subshell, in one session. Scheduler commands need `login`.
 
         Unless `keep_going`, the steps after a failed one are left out of the run and of the answer.
-        `what` names the steps if they hang.
+        `what` names the steps if they hang, and `waits` is how long they sit waiting on purpose.
         """
         if not steps:
             return {}
@@ -82,7 +84,7 @@ class Shell:
         shell = _LOGIN_SHELL if login else _PLAIN_SHELL
         earlier = self._dropped_for
         try:
-            async with asyncio.timeout(TIMEOUT):
+            async with asyncio.timeout(TIMEOUT + waits):
                 output = (await self.transport.run(shell, script.encode())).decode(errors="replace")
             return dict(zip(steps, unframe(output, mark), strict=False))
         except TimeoutError:
@@ -91,11 +93,13 @@ class Shell:
                 message = f"{what}, or the login profile before it, did not finish within {TIMEOUT} s"
                 error = BackendError(NotReadyReason.SCHEDULER_DOWN, message)
             self._dropped_for = error
-            await self.transport.close()
+            self.transport.reset()
             raise error from None
-        except BackendError:
+        except BackendError as error:
             if self._dropped_for and self._dropped_for is not earlier:
                 raise self._dropped_for from None
+            if error.reason is NotReadyReason.SHELL_FAILED:
+                await self._check_for_forced_command()
             raise
 
     async def pipe(self, script: str, data: bytes = b"") -> tuple[Reply, bytes]:
@@ -109,6 +113,17 @@ class Shell:
             said = "" if parts[1:] else f": {output[-600:].decode(errors='replace').strip()}"
             raise BackendError(NotReadyReason.UNREACHABLE, f"The site's reply was cut off{said}")
         return Reply(int(parts[2]), errors=parts[3].decode(errors="replace")), parts[1]
+
+    async def _check_for_forced_command(self) -> None:
+        """Raise `BackendError` if the site runs not even the plainest command, which reads no profile."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_LINK_TIMEOUT):
+                # A wrapper may quote what it refuses, so the answer must differ from the command.
+                said = await self.transport.run("/bin/sh -c 'echo job''ferry-is-here'", b"")
+            if b"jobferry-is-here" not in said:
+                words = " ".join(said[-300:].decode(errors="replace").split()) or "nothing"
+                message = f"The site runs something else in place of /bin/sh, and that says: {words}"
+                raise BackendError(NotReadyReason.FORCED_COMMAND, message)
 
     async def _site_answers(self) -> bool:
         """True if the link works, which tells a command that hangs from a site that is away."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -9,7 +10,7 @@ from datetime import timedelta
 
 from jobferry import clock
 from jobferry.api import units
-from jobferry.api.backend import BatchBackend, Capacity
+from jobferry.api.backend import BatchBackend, Capacity, QueueLimits
 from jobferry.api.job import BatchJob
 from jobferry.api.token import Token
 from jobferry.backends.contract import (
@@ -36,7 +37,7 @@ from jobferry.backends.scheduler.tracing import is_plain, is_purged, trace
 from jobferry.errors import BackendError
 from jobferry.jobscript.layout import JobFolder
 from jobferry.jobscript.records import SEAL, Traces
-from jobferry.jobscript.site import Site
+from jobferry.jobscript.site import FAST, SLOW, HintPace, Site
 from jobferry.lifecycle.evidence import Claim, Observation, Stage, SubmitError
 from jobferry.plan.builder import make_plan
 from jobferry.plan.model import Plan
@@ -48,7 +49,9 @@ from jobferry.transport.shell import Shell
 _IDS_PER_CANCEL = 5000
 # The longest that a result waits for accounting to count the job's steps.
 _USAGE_DELAY = timedelta(seconds=10)
+_QUEUES_INTERVAL = 3600
 _CALLS = {
+    "queues": "list of queues",
     "probe": "version command",
     "list": "listing",
     "details": "listing",
@@ -62,7 +65,7 @@ _CALLS = {
 class BatchSystem(Backend):
     """Runs a driver's commands on a login node, and checks their answers against the shared folder."""
 
-    needs_folder = True
+    needs_folder = has_slow_hints = True
     journal: SharedFolderJournal
 
     def __init__(
@@ -70,7 +73,8 @@ class BatchSystem(Backend):
     ) -> None:
         super().__init__(resource)
         self.noun = f"{driver.title} job"
-        self._driver, self._meter = driver, context.meter
+        self._driver, self._meter, self.transport = driver, context.meter, transport
+        driver.cluster_name = context.cluster_name
         self._shell = Shell(transport, self.spec.setup)
         self._site = Site(
             self._shell, self.spec.work_root or "~/.jobferry", resource.metadata.uid + context.suffix
@@ -84,6 +88,8 @@ class BatchSystem(Backend):
         self._strays: dict[str, float] = {}
         """By id: when a job that needs a cancel and is not followed was first listed."""
         self._own_jobs = Capacity()
+        self._queues: Sequence[QueueLimits] = ()
+        self._queues_due = -math.inf
 
     def plan(self, job: BatchJob, resolved: ResolvedReferences) -> Plan:
         return make_plan(job, self.spec, self._driver.capabilities, resolved)
@@ -96,7 +102,14 @@ class BatchSystem(Backend):
         self._submitter.forget_limit()
         with self._noting_failure():
             report = self._driver.parse_probe(await self._ask("probe", self._driver.probe_steps()))
-        return replace(report, problem=survey.problem or report.problem)
+            await self._refresh_queues()
+        return replace(report, problem=survey.problem or report.problem, queues=self._queues)
+
+    async def _refresh_queues(self) -> None:
+        """Read the queues' limits if that is due. An answer of no use leaves those that are known."""
+        if clock.monotonic() >= self._queues_due and (steps := self._driver.queue_steps()):
+            self._queues = self._driver.parse_queues(await self._ask("queues", steps)) or self._queues
+            self._queues_due = clock.monotonic() + (_QUEUES_INTERVAL if self._queues else INSPECTION_INTERVAL)
 
     def places(self, plan: Plan) -> Places:
         if self._site.root is None:
@@ -262,10 +275,16 @@ class BatchSystem(Backend):
         return {token: own for token, own in ids.items() if own}
 
     async def hints(self) -> list[Hint]:
+        return await self._hints(FAST)
+
+    async def slow_hints(self) -> list[Hint]:
+        return await self._hints(SLOW)
+
+    async def _hints(self, pace: HintPace) -> list[Hint]:
         running = Observation(stage=Stage.RUNNING, native_state=self._driver.running_state, claim=Claim.HELD)
         return [
             Hint(Token(hint.token), None if hint.ended else replace(running, native_id=hint.native_id))
-            for hint in await self._site.await_hints()
+            for hint in await self._site.await_hints(pace)
         ]
 
     async def log_tail(self, handle: Handle) -> tuple[list[str], list[str]]:

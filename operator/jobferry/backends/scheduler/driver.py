@@ -10,9 +10,10 @@ from enum import Enum, auto
 from typing import ClassVar
 
 from jobferry import clock
-from jobferry.api.backend import BackendSpec
+from jobferry.api import units
+from jobferry.api.backend import BackendSpec, QueueLimits
 from jobferry.api.token import ISSUED_TOKEN, Token
-from jobferry.backends.contract import Handle, Report
+from jobferry.backends.contract import DEFAULT_CLUSTER_NAME, Handle, Report
 from jobferry.errors import BackendError, NotReadyReason
 from jobferry.lifecycle.evidence import Observation, Stage
 from jobferry.plan.capabilities import Capabilities
@@ -27,8 +28,11 @@ CANCEL_FAILED = "the cancel failed, and is tried again"
 TIMED_OUT = r"""(?<![\w"'<-])time(d ?| ?)out(?![\w"'>-])"""
 """As a word of the scheduler's, and neither in "walltime out of range" nor in a quoted name."""
 
-_TOKEN_IN_NAME = re.compile(rf"({ISSUED_TOKEN})(?:-|$)")
-_NAME_LENGTH = 40
+MOST_QUEUES = 200
+
+# Before format 5 the token came first. No name of a Kubernetes object has an underscore.
+_TOKEN_IN_NAME = re.compile(rf"[\w.-]*_({ISSUED_TOKEN})(?:\[|$)|({ISSUED_TOKEN})(?:-|$)")
+_NAME_LENGTH, _PART_LENGTH = 40, 63
 _CLOCK_MARGIN = 600
 
 
@@ -136,9 +140,24 @@ class JobTraits:
     """A shell line that sends $jf_warn_signal to the tasks which a job has had the scheduler start."""
     node_env: ClassVar[Mapping[str, str]] = {}
     """Shell expressions for variables of the job, which run in its working folder."""
+    cluster_name = DEFAULT_CLUSTER_NAME
+    """That of the Kubernetes cluster, by which a site's admin tells where a job is from."""
 
     def __init__(self, spec: BackendSpec) -> None:
         self.spec = spec
+
+    def job_name(self, handle: Handle) -> str:
+        """Return the name in the scheduler: JOB_NAMESPACE_CLUSTER_TOKEN.
+
+        Kubernetes allows only letters, digits, dots and dashes in the parts. Some schedulers want a letter
+        first.
+        """
+        name = handle.name if handle.name[0].isalpha() else f"job-{handle.name}"
+        return name_of(name, handle.namespace, self.cluster_name, handle.token)
+
+    def possible_names(self, handle: Handle) -> list[str]:
+        """Return the names to search accounting for. The last is that of a submission before format 5."""
+        return [self.job_name(handle), f"{handle.token}-{handle.name}"[:_NAME_LENGTH]]
 
     def node_lines(self, plan: Plan, variables: Sequence[str]) -> list[str]:
         """Build shell lines that adjust the scheduler's variables. `variables` names the job's own."""
@@ -244,6 +263,18 @@ class Driver(JobTraits, ABC):
     def parse_capacity(self, replies: Replies) -> Cpus | None:
         """Count the site's CPUs, or return None where the site does not tell."""
 
+    def queue_steps(self) -> Steps:
+        """Ask for the queues and their limits. No job may have to wait long for these steps."""
+        return {}
+
+    def parse_queues(self, replies: Replies) -> list[QueueLimits]:
+        """Read that answer. One that is of no use gives nothing."""
+        return []
+
+    def account_steps(self) -> Steps:
+        """Ask for the accounts or projects that the user may charge. Each line of the answer is one."""
+        return {}
+
     @classmethod
     def complaint(cls, said: str) -> Complaint | None:
         """Classify an error of the submit command, or return None if it is not known."""
@@ -269,12 +300,9 @@ def unreadable(command: str, output: str) -> BackendError:
     )
 
 
-def job_name(handle: Handle) -> str:
-    """Return the name in the scheduler, for a job that is known there by its token.
-
-    Kubernetes allows only letters, digits, dots and dashes in the job's.
-    """
-    return f"{handle.token}-{handle.name}"[:_NAME_LENGTH]
+def name_of(name: str, *rest: str) -> str:
+    """Join the parts of a job's name, each cut to a length that every scheduler takes."""
+    return "_".join([name[:_NAME_LENGTH], *(part[:_PART_LENGTH] for part in rest)])
 
 
 def token_in(name: str, offset: int = 0) -> Token:
@@ -283,7 +311,7 @@ def token_in(name: str, offset: int = 0) -> Token:
     An array is named for its first task, and `offset` counts its elements from 0.
     """
     match = _TOKEN_IN_NAME.match(name)
-    return Token(match[1] if match else "").shifted(offset)
+    return Token(match[1] or match[2] if match else "").shifted(offset)
 
 
 def garbled(text: str) -> ListedJob | None:
@@ -292,7 +320,8 @@ def garbled(text: str) -> ListedJob | None:
     Such a job must not be taken for gone. In an array, the entry stands for every task that the listing
     lacks.
     """
-    token = re.search(rf"\b({ISSUED_TOKEN})-", text) or re.search(rf"/({ISSUED_TOKEN})\b", text)
+    forms = rf"_({ISSUED_TOKEN})(?![\w-])", rf"\b({ISSUED_TOKEN})-", rf"/({ISSUED_TOKEN})\b"
+    token = next(filter(None, (re.search(form, text) for form in forms)), None)
     seen = Observation(stage=Stage.UNKNOWN, native_state=" ".join(text[:2000].split())[:200])
     return ListedJob(Token(token[1]).batch, seen) if token else None
 
@@ -308,6 +337,17 @@ def clock_time(seconds: float) -> str:
     """Format a duration as HH:MM:SS, rounded up. The hours may exceed 24."""
     minutes, rest = divmod(math.ceil(seconds), 60)
     return f"{minutes // 60:02}:{minutes % 60:02}:{rest:02}"
+
+
+def duration_of(text: str) -> str | None:
+    """Convert a limit of the form [DAYS-][HH:]MM:SS to a duration such as 1h30m. None for any other text."""
+    parts = re.fullmatch("(?:([0-9]{1,9})-)?(?:([0-9]{1,9}):)?([0-9]{1,2}):([0-9]{1,2})", text)
+    if not parts:
+        return None
+    sizes = 86400, 3600, 60, 1
+    return units.format_duration(
+        sum(int(part or 0) * size for part, size in zip(parts.groups(), sizes, strict=True))
+    )
 
 
 def signal_name(number: int) -> str | None:

@@ -9,7 +9,7 @@ from jobferry.api.status import Reason
 from jobferry.api.token import Token
 from jobferry.backends import attempt_files
 from jobferry.backends.contract import SUBMISSIONS_PER_CALL, Handle, Launch
-from jobferry.backends.scheduler.driver import TIMED_OUT, Complaint, Driver, job_name
+from jobferry.backends.scheduler.driver import TIMED_OUT, Complaint, Driver
 from jobferry.jobscript import attempt_index, job_files
 from jobferry.jobscript.journal import Entry
 from jobferry.jobscript.layout import AttemptFolder, JobFolder
@@ -108,7 +108,7 @@ class Submitter:
         launch, driver = group[0], self._driver
         plan = replace(launch.plan, array_size=len(group) if len(group) > 1 else 0)
         folder, given = folder_of(launch.handle), launch.handle.given_name if driver.lists_folders else None
-        name = given or job_name(launch.handle)
+        name = given or driver.job_name(launch.handle)
         setting = attempt_files.setting_for(driver, plan, group, folder)
         files = attempt_files.files(driver, plan, setting, folder, self._site.hints)
         indexes = {task.handle.token: task.handle.index for task in group}

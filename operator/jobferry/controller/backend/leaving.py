@@ -25,7 +25,8 @@ class Leaving:
             return True
         if self._errands is None:
             folders = await folders_with_secrets(self._jobs, running.key, running.placement.site)
-            self._errands = [worker.give_up_folder(job, place) for job, place in folders]
+            own = [pair for pair in folders if running.account in ("", pair[0].metadata.namespace)]
+            self._errands = [worker.give_up_folder(job, place) for job, place in own]
         if running.failure:
             return True
         if any(self._readers.one_of(one.job.metadata.namespace, one.job.folder_id) for one in self._errands):

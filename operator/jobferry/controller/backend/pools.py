@@ -18,6 +18,8 @@ class Pool:
     members: tuple[RunningBackend, ...]
     faults: tuple[BackendError, ...] = field(compare=False)
     """Why the other names lead to no member."""
+    has_accounts: bool = False
+    """No namespace was given, and a further member has a login for each."""
 
     @classmethod
     def of(
@@ -31,11 +33,16 @@ class Pool:
         assert resource.spec.pool
         found = {name: look_up(name) for name in resource.spec.pool.members}
         kinds = {one.resource.spec.type for one in found.values() if isinstance(one, RunningBackend)}
-        maybe_real = len(kinds) > 1 or any(isinstance(one, str) for one in found.values())
-        members, faults = [], []
+        maybe_real = len(kinds) > 1 or any(
+            isinstance(one, str) or (isinstance(one, BatchBackend) and one.spec.has_accounts)
+            for one in found.values()
+        )
+        members, faults, has_accounts = [], [], False
         for name, one in found.items():
             if isinstance(one, str):
                 faults.append(BackendError(NotReadyReason.MEMBER_NOT_FOUND, one))
+            elif isinstance(one, BatchBackend) and one.spec.has_accounts:
+                has_accounts = True
             elif isinstance(one, BatchBackend):
                 what = "the pool itself" if one.metadata.uid == resource.metadata.uid else "another pool"
                 faults.append(BackendError(NotReadyReason.INVALID, f"The member {name} is {what}"))
@@ -47,7 +54,7 @@ class Pool:
                 )
             else:
                 members.append(one)
-        return cls(resource, tuple(members), tuple(faults))
+        return cls(resource, tuple(members), tuple(faults), has_accounts)
 
     @property
     def name(self) -> str:
@@ -63,10 +70,13 @@ class Pool:
         """Return why the pool is not ready, or None. Its jobs still go to the members that it has."""
         if self.faults:
             return BackendError(self.faults[0].reason, "; ".join(map(str, self.faults)))
+        # An account that has had no work yet does not connect.
         failures = {
-            member.name: failure.reason for member in self.members if (failure := member.worker.not_ready)
+            member.name: failure.reason
+            for member in self.members
+            if (failure := member.failure if member.account else member.worker.not_ready)
         }
-        if len(failures) < len(self.members):
+        if self.has_accounts or len(failures) < len(self.members):
             return None
         kind = (
             NotReadyReason.CONNECTING

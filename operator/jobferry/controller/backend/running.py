@@ -21,6 +21,8 @@ class RunningBackend:
     worker: BackendWorker
     task: asyncio.Task[None]
     log_tails: LogTailReader
+    account: str = ""
+    """The namespace whose account it logs in to, where each has its own."""
 
     @property
     def name(self) -> str:
@@ -29,6 +31,22 @@ class RunningBackend:
     @property
     def key(self) -> Key:
         return (self.resource.metadata.namespace, self.name) if self.kind else ("", "")
+
+    @property
+    def line(self) -> Key:
+        """The key under which its maxJobs is counted."""
+        return account_line(self.account, self.name) if self.account else self.key
+
+    @property
+    def knows_site(self) -> bool:
+        """False for an account whose Secret has not given a username."""
+        ssh = self.resource.spec.ssh
+        return not (self.account and ssh and not ssh.user)
+
+    @property
+    def needs_person(self) -> bool:
+        transport = self.worker.backend.transport
+        return bool(transport and transport.needs_person)
 
     @property
     def placement(self) -> Placement:
@@ -51,3 +69,8 @@ class RunningBackend:
         finally:
             self.task.cancel()
             await asyncio.wait([self.task])
+
+
+def account_line(namespace: str, backend: str) -> Key:
+    """Return a key for an account's places, which differs from that of any BatchBackend."""
+    return namespace, f"{backend}/account"

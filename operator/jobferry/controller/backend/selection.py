@@ -42,7 +42,7 @@ def find(
         and (backend.metadata.name == name if name else _is_default(backend))
     ]
     own = [backend for backend in named if backend.metadata.namespace]
-    usable = own or [backend for backend in named if _serves(backend, namespace_labels)]
+    usable = own or [backend for backend in named if serves(backend, namespace_labels)]
     if len(usable) == 1:
         return usable[0]
     if usable:
@@ -61,7 +61,7 @@ def _is_default(backend: BatchBackend) -> bool:
     return backend.metadata.annotations.get(names.DEFAULT_ANNOTATION) == "true"
 
 
-def _serves(backend: BatchBackend, namespace_labels: dict[str, str]) -> bool:
+def serves(backend: BatchBackend, namespace_labels: dict[str, str]) -> bool:
     """True if this is a ClusterBatchBackend whose namespaceSelector matches the labels."""
     selector = backend.spec.namespace_selector if isinstance(backend, ClusterBatchBackend) else None
     return selector is not None and selector.matches(namespace_labels)

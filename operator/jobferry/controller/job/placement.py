@@ -9,7 +9,6 @@ from jobferry.api.status import JobStatus, Reason
 from jobferry.controller.backend.pools import Pool
 from jobferry.controller.backend.reconciler import BackendReconciler
 from jobferry.controller.backend.running import RunningBackend
-from jobferry.controller.backend.usage import backend_key
 from jobferry.controller.job.preflight import Preflight
 from jobferry.controller.job.quota import Quota
 from jobferry.dispatch.worker import BackendWorker
@@ -125,7 +124,9 @@ class Placer:
         """Tell the quota how many places the job holds according to its status."""
         place = status.pinned
         count = status.array.live_count if status.array else 1
-        self._quota.holds(key, place and _line(backend_key(place, key[0]), key), count if place else 0)
+        self._quota.holds(
+            key, place and _line(self._backends.line_of(place, key[0]), key), count if place else 0
+        )
 
     def candidates(self, job: BatchJob) -> Candidates:
         """Look up the backend that the job is pinned to, and the one that its spec names."""
@@ -135,6 +136,9 @@ class Placer:
             pinned = self._backends.at(place, job.metadata.namespace) or Retryable(
                 Reason.BACKEND_NOT_FOUND, gone
             )
+            if isinstance(pinned, RunningBackend) and not pinned.knows_site:
+                message = f"Backend {place.name} is not ready: {pinned.worker.not_ready}"
+                pinned = Retryable(Reason.BACKEND_NOT_READY, message)
         return Candidates(pinned, self._backends.chosen_by(job))
 
     def target(
@@ -168,13 +172,13 @@ class Placer:
         self._reserve(key, target.reserved if status.overflowed_from else None)
         waits = target.full and (status.pinned or status.reason == Reason.THROTTLED)
         lines = target.full if waits else [target.running] if target.running else []
-        self._quota.wants(key, [_line(one.key, key) for one in lines], 1 if waits else decision.wants)
+        self._quota.wants(key, [_line(one.line, key) for one in lines], 1 if waits else decision.wants)
 
     def _view(self, key: Key, running: RunningBackend, preflights: Preflights) -> BackendView:
         """Describe a backend for the lifecycle, with the room that the job has there."""
         preflight = preflights.get(running, Preflight())
         view = preflight.view(running)
-        room = self._quota.room(key, _line(running.key, key), view.max_jobs) if preflight.plan else 0
+        room = self._quota.room(key, _line(running.line, key), view.max_jobs) if preflight.plan else 0
         return replace(view, room=room + bool(preflight.plan and self._reserved.get(key) is running))
 
     def _pinned(
@@ -233,7 +237,7 @@ class Placer:
             return
         if member:
             self._reserved[key] = member
-        self._quota.holds((key[0], f"{key[1]}/next"), member and _line(member.key, key), 1 if member else 0)
+        self._quota.holds((key[0], f"{key[1]}/next"), member and _line(member.line, key), 1 if member else 0)
 
 
 def _nowhere(pool: Pool, views: dict[RunningBackend, BackendView]) -> Target:

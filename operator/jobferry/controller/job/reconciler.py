@@ -14,7 +14,7 @@ from jobferry.api.status import JobStatus
 from jobferry.api.token import Token
 from jobferry.backends.contract import Failures
 from jobferry.controller.backend.reconciler import BackendReconciler
-from jobferry.controller.job import events, log_tail
+from jobferry.controller.job import advice, events, log_tail
 from jobferry.controller.job.adopter import Adopter
 from jobferry.controller.job.attempts import LiveAttempts
 from jobferry.controller.job.dependents import Dependents, is_observed
@@ -72,8 +72,9 @@ class JobReconciler:
             return self.queue.add_later(key, pause)
 
         job = BatchJob.model_validate(body)
+        await self._backends.prepare(job)
         deleted, has_finalizer = job.metadata.deletion_timestamp, names.FINALIZER in job.metadata.finalizers
-        if deleted and not has_finalizer:
+        if state.closed or (deleted and not has_finalizer):
             return state.stop_all_work()
         if deleted and names.ORPHAN_ANNOTATION in job.metadata.annotations:
             state.stop_all_work()
@@ -90,7 +91,8 @@ class JobReconciler:
         if target is None or state.closed:
             return self.queue.add(key)
         evidence = progress.attempts.track(job, body, target.worker)
-        settled = await self._adopter.settle(job, body, target, evidence, state)
+        evidence = await advice.added(evidence, job, target, references, progress)
+        settled = None if state.closed else await self._adopter.settle(job, body, target, evidence, state)
         if settled is None:
             return None
         job, target = settled

@@ -167,8 +167,7 @@ class HTCondor(Driver):
         # An array is named for its first task, which need not be among the missing.
         batches = sorted({handle.token.batch for handle in nameless})
         for start in range(0, len(batches), _JOBS_PER_HISTORY):
-            names = (f'"{batch}"' for batch in batches[start:][:_JOBS_PER_HISTORY])
-            named = _member(f"substr(JobBatchName, 0, {len(batches[0])})", names)
+            named = f'regexp("{"|".join(batches[start:][:_JOBS_PER_HISTORY])}", JobBatchName)'
             steps[f"names {start}"] = _history(named, f"-since {since}")
         return steps
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from shlex import join, quote
 from typing import ClassVar
 
+from jobferry.api.backend import QueueLimits
 from jobferry.api.status import Reason
 from jobferry.backends.contract import Handle, Report
 from jobferry.backends.scheduler.driver import (
@@ -18,10 +19,9 @@ from jobferry.backends.scheduler.driver import (
     Listing,
     Replies,
     Steps,
-    job_name,
     unreadable,
 )
-from jobferry.backends.scheduler.lsf import json_form, long_form
+from jobferry.backends.scheduler.lsf import json_form, limits, long_form
 from jobferry.backends.scheduler.lsf.flavour import Flavour
 from jobferry.backends.scheduler.lsf.options import FILE_NAMES, HAZARDS, PLACEHOLDERS, split_options
 from jobferry.backends.scheduler.lsf.request import bsub_options
@@ -194,10 +194,10 @@ class Lsf(Driver):
 
     def history_steps(self, missing: Sequence[Handle]) -> Steps:
         ids = [h.native_id for h in missing if h.native_id and re.fullmatch(long_form.ID, h.native_id)]
-        names = {_name_pattern(handle) for handle in missing if not handle.native_id}
+        names = {f"*{handle.token.batch}*" for handle in missing if not handle.native_id}
         steps = {"ids": f"{_HISTORY}\njf_history {join(ids)}"} if ids else {}
         if names:
-            steps["names"] = f"jf_lsf bhist -a -l -J {quote(names.pop() if len(names) == 1 else 'jf*')}"
+            steps["names"] = f"jf_lsf bhist -a -l -J {quote(names.pop() if len(names) == 1 else '*jf*')}"
         return steps
 
     def parse_history(self, replies: Replies) -> Listing | None:
@@ -210,6 +210,12 @@ class Lsf(Driver):
         single = [found[0] for found in map(_ID.fullmatch, ids) if found and int(found[1]) < 2**31]
         return join(["jf_lsf", "bkill", *single]) if single else ":"
 
+    def queue_steps(self) -> Steps:
+        return {"bqueues": "timeout 10 bqueues -l"}
+
+    def parse_queues(self, replies: Replies) -> list[QueueLimits]:
+        return [] if replies["bqueues"].status else limits.parse(replies["bqueues"].out)
+
     def capacity_steps(self) -> Steps:
         return {"bhosts": "jf_lsf bhosts -w"}
 
@@ -219,11 +225,6 @@ class Lsf(Driver):
             return None
         free = sum(max(0, most - used) for state, most, used in hosts if state == "ok")
         return Cpus(total=sum(most for _, most, _ in hosts), free=free)
-
-
-def _name_pattern(handle: Handle) -> str:
-    """Return the name to search for. A task needs a wildcard, since its array is named for another task."""
-    return f"{handle.token.batch}.*" if handle.token.is_task else job_name(handle)
 
 
 def _lists_nothing(reply: Reply) -> bool:

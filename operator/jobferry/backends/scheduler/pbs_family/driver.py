@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
+from jobferry.api.backend import QueueLimits
 from jobferry.api.token import Token
 from jobferry.backends.contract import Handle, Report
 from jobferry.backends.scheduler.driver import (
@@ -21,7 +22,7 @@ from jobferry.backends.scheduler.driver import (
     token_in,
     unreadable,
 )
-from jobferry.backends.scheduler.pbs_family import notices, records
+from jobferry.backends.scheduler.pbs_family import notices, queues, records
 from jobferry.backends.scheduler.pbs_family.records import JOB_ID
 from jobferry.backends.scheduler.unread import unread
 from jobferry.errors import BackendError, NotReadyReason
@@ -193,6 +194,12 @@ class PbsFamily(Driver):
         said = replies["notices"].out if "notices" in replies else ""
         entries = notices.applied([entry for entry in remembered or [] if entry.token], said)
         return Listing(entries) if entries or remembered is not None else None
+
+    def queue_steps(self) -> Steps:
+        return queues.STEPS
+
+    def parse_queues(self, replies: Replies) -> list[QueueLimits]:
+        return queues.parse(replies["queues"].out, replies["server"].out)
 
     def capacity_steps(self) -> Steps:
         return {"pbsnodes": self.list_nodes}

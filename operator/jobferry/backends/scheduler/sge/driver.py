@@ -6,9 +6,11 @@ from collections.abc import Mapping, Sequence
 from shlex import join, quote
 from typing import ClassVar
 
+from jobferry.api.backend import QueueLimits
 from jobferry.api.status import Reason
 from jobferry.backends.contract import Handle, Report
 from jobferry.backends.scheduler.driver import (
+    MOST_QUEUES,
     TIMED_OUT,
     Arrays,
     Complaint,
@@ -19,6 +21,7 @@ from jobferry.backends.scheduler.driver import (
     Replies,
     Steps,
     clock_time,
+    duration_of,
     seconds_back,
 )
 from jobferry.backends.scheduler.sge import accounting, queue
@@ -199,7 +202,7 @@ class GridEngine(Driver):
         # An array is named for its first task, which need not be among the missing.
         batches = {handle.token.batch for handle in missing}
         letters = ("".join(sorted({*place})) for place in zip(*batches, strict=True))
-        pattern = "".join(one if len(one) == 1 else f"[{one}]" for one in letters) + "*"
+        pattern = "*" + "".join(one if len(one) == 1 else f"[{one}]" for one in letters) + "*"
         # A window hides the records that have no start time, as after a node's crash.
         window = f" {_window(seconds_back(missing))}" if len(batches) > _FEW else ""
         return {"qacct": f"qacct -o {_USER}{window} -j {quote(pattern)} && echo && echo {_END_OF_HISTORY}"}
@@ -216,6 +219,19 @@ class GridEngine(Driver):
         # qdel takes any other word for a pattern of names, and a larger number wraps around.
         numbers = [found[0] for found in map(_ID.fullmatch, ids) if found and int(found[1]) < 2**32]
         return join(["qdel", *numbers]) if numbers else ":"
+
+    def queue_steps(self) -> Steps:
+        return {"qconf": 'timeout 10 qconf -sq "$(timeout 10 qconf -sql | paste -s -d , -)"'}
+
+    def parse_queues(self, replies: Replies) -> list[QueueLimits]:
+        # A value with a comma has exceptions for some hosts, and so is no sure bound.
+        found = re.findall(
+            r"^qname +(\S{1,60})$.*?^h_rt +(\S+)", replies["qconf"].out, re.MULTILINE | re.DOTALL
+        )
+        return [QueueLimits(name=name, time_limit=duration_of(limit)) for name, limit in found[:MOST_QUEUES]]
+
+    def account_steps(self) -> Steps:
+        return {"qconf": "timeout 10 qconf -sprjl"}
 
     def capacity_steps(self) -> Steps:
         return {"qhost": "qhost -q -xml"}

@@ -8,7 +8,7 @@ from shlex import join, quote
 from typing import ClassVar
 
 from jobferry.api import units
-from jobferry.api.backend import BackendSpec
+from jobferry.api.backend import BackendSpec, QueueLimits
 from jobferry.backends.contract import Handle, Report
 from jobferry.backends.scheduler.driver import (
     Accounted,
@@ -20,24 +20,25 @@ from jobferry.backends.scheduler.driver import (
     Listing,
     Replies,
     Steps,
-    job_name,
+    name_of,
     seconds_back,
     unreadable,
 )
-from jobferry.backends.scheduler.slurm import rows, steps, usage
+from jobferry.backends.scheduler.slurm import partitions, rows, steps, usage
 from jobferry.backends.scheduler.slurm.options import HAZARDS, PLACEHOLDERS, split_options
 from jobferry.lifecycle.evidence import Stage
 from jobferry.plan import fields
 from jobferry.plan.capabilities import Capabilities
 from jobferry.plan.model import Plan
 from jobferry.plan.native import Count
+from jobferry.transport.shell_source import load
 
 # Without the variable, sacct cuts a long list of an array's elements short.
 _SACCT = f"SLURM_BITSTR_LEN=0 sacct -X -n -p -o {rows.SACCT_FIELDS}"
 # One argument holds 128 KiB.
-_JOBS_PER_SACCT = 2500
+_JOBS_PER_SACCT, _NAMES_PER_SACCT = 2500, 1000
 _USAGE_SECONDS = 10
-_LISTABLE_NAME = re.compile(r"[\w.+-]{1,50}", re.ASCII)
+_LISTABLE_NAME = re.compile(r"[\w.+-]{1,125}", re.ASCII)
 
 
 class Slurm(Driver):
@@ -75,7 +76,7 @@ class Slurm(Driver):
     submit_prelude = (
         "unset SBATCH_WAIT SBATCH_ARRAY_INX SBATCH_CLUSTERS SBATCH_INPUT SBATCH_ERROR SBATCH_REQUEUE"
     )
-    prelude = r"unset jf_ $(env | sed -n -E 's/^((SQUEUE|SACCT|SCANCEL|SINFO)_[A-Z0-9_]*)=.*/\1/p')"
+    prelude = load(__package__, "prelude.sh")
     node_env: ClassVar = {
         "JOBFERRY_CPUS": "${SLURM_CPUS_PER_TASK:-1}",
         "JOBFERRY_MEMORY_MB": "${SLURM_MEM_PER_NODE:-$((${SLURM_MEM_PER_CPU:-0}*${SLURM_CPUS_ON_NODE:-1}))}",
@@ -92,6 +93,7 @@ class Slurm(Driver):
             "Can't find an address|Could not establish a configuration source|DNS SRV lookup failed",
             "Network is unreachable|No route to host|Interrupted system call|Stale file handle",
             "I/O error writing script|Slurm internal error|Unable to connect to database",
+            "problem talking to the database|can't be reached now",
         ),
         Complaint.ARRAY_TOO_LARGE: ("Invalid job array specification",),
         Complaint.THROTTLED: (
@@ -125,6 +127,8 @@ class Slurm(Driver):
 
     def __init__(self, spec: BackendSpec) -> None:
         super().__init__(spec)
+        self._cluster = [f"--clusters={spec.slurm.cluster}"] if spec.slurm.cluster else []
+        self._on_cluster = "".join(f" {quote(word)}" for word in self._cluster)
         self._stands_alone = False
         """It is in no federation, which squeue would otherwise ask about each time."""
         self._version: str | None = None
@@ -132,8 +136,15 @@ class Slurm(Driver):
         self._rows: dict[str, list[ListedJob]] = {}
         """The latest listing by line, since most of the next will be the same."""
 
+    def job_name(self, handle: Handle) -> str:
+        """Leave out the cluster, which the comment has. A cluster that adopts the job must know its name."""
+        return name_of(handle.name, handle.namespace, handle.token)
+
     def probe_steps(self) -> Steps:
-        return {"version": "sbatch --version", "federation": "scontrol show federation"}
+        # --clusters keeps a command within that cluster, whatever federation it is in.
+        return {"version": "sbatch --version"} | (
+            {} if self._cluster else {"federation": "scontrol show federation"}
+        )
 
     def parse_probe(self, replies: Replies) -> Report:
         federation = replies.get("federation")
@@ -149,7 +160,7 @@ class Slurm(Driver):
         return steps.node_lines(plan, variables, self._version)
 
     def submit_command(self, plan: Plan, name: str) -> str:
-        resources, memory = plan.resources, self.memory_to_request(plan)
+        resources, memory, about = plan.resources, self.memory_to_request(plan), plan.job.metadata
         gpus = ":".join(filter(None, ["gpu", resources.gpu_model, str(resources.gpu)]))
         spreads = any(option.option_spec.counts in (Count.NODES, Count.TASKS) for option in plan.options)
         native_words = plan.native_words
@@ -159,6 +170,7 @@ class Slurm(Driver):
             native_words = [word for word in native_words if word not in others]
         values = {
             "job-name": name,
+            "comment": f"jobferry cluster={self.cluster_name} namespace={about.namespace} job={about.name}",
             "output": "scheduler.%j.out",
             "array": plan.array_size and f"0-{plan.array_size - 1}",
             "partition": plan.queue,
@@ -173,7 +185,9 @@ class Slurm(Driver):
             "tmp": resources.disk and f"{units.mebibytes(resources.disk)}M",
         }
         options = [f"--{option}={value}" for option, value in values.items() if value]
-        return join(["sbatch", "--parsable", "--no-requeue", *options, *native_words, "job.sh"])
+        return join(
+            ["sbatch", "--parsable", "--no-requeue", *self._cluster, *options, *native_words, "job.sh"]
+        )
 
     def submitted_ids(self, said: str) -> list[str]:
         return re.findall(
@@ -182,7 +196,7 @@ class Slurm(Driver):
 
     def listing_steps(self) -> Steps:
         # By user, since a list of ids makes squeue fetch every job of the cluster.
-        local = " --local" if self._stands_alone else ""
+        local = " --local" if self._stands_alone else self._on_cluster
         command = f"squeue --all{local} -r -u \"$(id -u)\" -t all -O '{rows.SQUEUE_FIELDS}'"
         # Seconds since 1970 need no time zone.
         return {"squeue": f"SLURM_TIME_FORMAT=%s {command}"}
@@ -203,15 +217,19 @@ class Slurm(Driver):
             if handle.native_id and re.fullmatch("[0-9_]+", handle.native_id)
         ]
         nameless = [handle for handle in missing if not handle.native_id]
-        names = list(dict.fromkeys(handle.given_name or job_name(handle) for handle in nameless))
+        wanted = ([one.given_name] if one.given_name else self.possible_names(one) for one in nameless)
+        names, sacct = list(dict.fromkeys(chain.from_iterable(wanted))), _SACCT + self._on_cluster
         since = f"--starttime=now-{seconds_back(nameless)}"
         # sacct splits its list at commas and quotes. For any such name, it is asked for all the user's jobs.
         by_name = all(map(_LISTABLE_NAME.fullmatch, names))
-        queries = {"--jobs": ids, f"{since} --name": names if by_name else []}
-        return ({} if by_name else {since: f"{_SACCT} {since}"}) | {
-            f"{option} {start}": f"{_SACCT} {option} {quote(','.join(values[start:][:_JOBS_PER_SACCT]))}"
-            for option, values in queries.items()
-            for start in range(0, len(values), _JOBS_PER_SACCT)
+        queries = {
+            "--jobs": (ids, _JOBS_PER_SACCT),
+            f"{since} --name": (names if by_name else [], _NAMES_PER_SACCT),
+        }
+        return ({} if by_name else {since: f"{sacct} {since}"}) | {
+            f"{option} {start}": f"{sacct} {option} {quote(','.join(values[start:][:most]))}"
+            for option, (values, most) in queries.items()
+            for start in range(0, len(values), most)
         }
 
     def parse_history(self, replies: Replies) -> Listing | None:
@@ -231,7 +249,7 @@ class Slurm(Driver):
     def usage_steps(self, ids: Sequence[str]) -> Steps:
         jobs = [one for one in ids if re.fullmatch("[0-9_]+", one)][:_JOBS_PER_SACCT]
         # Results must not wait for an accounting that hangs.
-        command = f"timeout {_USAGE_SECONDS} {usage.SACCT} --jobs {','.join(jobs)}"
+        command = f"timeout {_USAGE_SECONDS} {usage.SACCT}{self._on_cluster} --jobs {','.join(jobs)}"
         return {"sacct": command} if jobs and self._has_accounting else {}
 
     def parse_usage(self, replies: Replies) -> Mapping[str, Accounted]:
@@ -240,10 +258,24 @@ class Slurm(Driver):
         return usage.parse(map(str.strip, replies["sacct"].out.splitlines()))
 
     def cancel_command(self, ids: Sequence[str]) -> str:
-        return join(["scancel", *ids])
+        return join(["scancel", *self._cluster, *ids])
+
+    def queue_steps(self) -> Steps:
+        return {
+            "scontrol": f"timeout 10 scontrol{self._on_cluster} --oneliner show partition",
+            "sinfo": f"timeout 10 sinfo{self._on_cluster} -h -e -o '{partitions.SINFO_FORMAT}'",
+            "sacctmgr": f"timeout 5 sacctmgr -n -P show qos format={partitions.QOS_FORMAT}",
+        }
+
+    def parse_queues(self, replies: Replies) -> list[QueueLimits]:
+        return partitions.parse(*("" if one.status else one.out for one in replies.values()))
+
+    def account_steps(self) -> Steps:
+        where = join(f"cluster={name}" for name in filter(None, [self.spec.slurm.cluster]))
+        return {"sacctmgr": f'timeout 10 sacctmgr -n -P show assoc user="$(id -un)" {where} format=Account'}
 
     def capacity_steps(self) -> Steps:
-        return {"sinfo": "sinfo -h -o %C"}
+        return {"sinfo": f"sinfo{self._on_cluster} -h -o %C"}
 
     def parse_capacity(self, replies: Replies) -> Cpus | None:
         counts = re.search(r"^(\d{1,9})/(\d{1,9})/\d+/\d+\s*$", replies["sinfo"].out, re.MULTILINE)

@@ -17,7 +17,8 @@ _OPTION_SPECS: dict[str, OptionSpec] = {
     **dict.fromkeys(
         ["test-only", "quiet", "help", "usage", "version", "external", "autocomplete"], native.SUBMITS_NOTHING
     ),
-    **dict.fromkeys(["clusters", "uid"], native.MOVES_JOB),
+    "uid": native.MOVES_JOB,
+    "clusters": native.CHOOSES_CLUSTER,
     "chdir": native.FOLDER,
     "input": native.STDIN,
     "output": native.STDOUT,

@@ -22,7 +22,7 @@ from jobferry.backends.contract import (
     counted,
 )
 from jobferry.backends.pod import records
-from jobferry.backends.scheduler.driver import CANCEL_FAILED, job_name, seconds_back, token_in
+from jobferry.backends.scheduler.driver import CANCEL_FAILED, seconds_back, token_in
 from jobferry.backends.scheduler.slurm import Slurm, states
 from jobferry.backends.scheduler.submitting import submit_error
 from jobferry.backends.service import bundle
@@ -42,7 +42,7 @@ Shape = TypeVar("Shape", bound=replies.Reply)
 
 # They go in a URL.
 _CHECKS_PER_POLL = 20
-_NAMES_PER_QUERY = 100
+_NAMES_PER_QUERY = 40
 _FRESH_FOR = 600
 _HISTORY_PATIENCE = 3600
 _POLICY = "Job violates accounting/QOS policy"
@@ -60,6 +60,7 @@ class SlurmRest(Gated):
         super().__init__(resource, context)
         assert self.spec.slurmrest
         self._user, self._traits = self.spec.slurmrest.user, requests.Traits(self.spec)
+        self._traits.cluster_name = context.cluster_name
         self._root = (self.spec.work_root or "~/.jobferry").rstrip("/")
         self._version, self._has_history = replies.NEWEST, False
         self._live_ids: dict[str, set[str]] = {}
@@ -266,7 +267,8 @@ class SlurmRest(Gated):
         return True
 
     def _request(self, launch: Launch, script: str) -> Object:
-        return requests.submission(self._version, self._traits, launch.plan, job_name(launch.handle), script)
+        name = self._traits.job_name(launch.handle)
+        return requests.submission(self._version, self._traits, launch.plan, name, script)
 
     def _recorded_ids(self, handles: Sequence[Handle]) -> list[str]:
         return [one for h in handles for one in self._live_ids.get(h.token, ()) if is_recorded(h, one)]
@@ -308,7 +310,9 @@ class SlurmRest(Gated):
         Accounting can show a job as running long after its end.
         """
         found: list[Job | replies.Garbled] = []
-        names = map(job_name, missing if self._has_history else ())
+        names = itertools.chain.from_iterable(
+            map(self._traits.possible_names, missing if self._has_history else ())
+        )
         while chunk := list(itertools.islice(names, _NAMES_PER_QUERY)):
             if (jobs := await self._past_jobs(chunk, seconds_back(missing))) is None:
                 self._history_failed = self._history_failed or time.monotonic()
