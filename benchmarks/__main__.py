@@ -6,9 +6,12 @@ import statistics
 from collections import defaultdict
 from pathlib import Path
 
-from benchmarks import burst, delays, laptop, peers, plot, pods, scale
+from benchmarks import burst, delays, guest, laptop, peers, plot, pods, scale, teams
 
-PARTS = {part.__name__.rpartition(".")[2]: part for part in (burst, delays, scale, pods, peers, laptop)}
+PARTS = {
+    part.__name__.rpartition(".")[2]: part
+    for part in (burst, delays, scale, pods, peers, laptop, guest, teams)
+}
 RESULTS = Path("build/bench.jsonl")
 
 

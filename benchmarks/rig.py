@@ -19,6 +19,14 @@ QUIET_SECONDS = 30
 _OF_CLIENTS = re.compile(r"REQUEST_(SUBMIT_BATCH_JOB|(JOB|JOB_USER|NODE|PARTITION|FED|BUILD)_INFO\w*)")
 
 
+def client_calls(slurm):
+    """What slurmctld has counted, by kind."""
+    done = slurm.run("sdiag")
+    assert done.returncode == 0, done.stderr
+    rows = re.findall(r"^\s+(\w+)\s+\(\s*\d+\) count:(\d+)", done.stdout, re.MULTILINE)
+    return Counter({kind: int(count) for kind, count in rows if _OF_CLIENTS.fullmatch(kind)})
+
+
 class Rig(Servers):
     def __enter__(self):
         super().__enter__()
@@ -58,9 +66,7 @@ class Rig(Servers):
         return self.own.metric(f'jobferry_api_writes_total{{kind="{kind}')
 
     def calls(self):
-        """What slurmctld has counted, by kind."""
-        rows = re.findall(r"^\s+(\w+)\s+\(\s*\d+\) count:(\d+)", self.slurm.admin("sdiag"), re.MULTILINE)
-        return Counter({kind: int(count) for kind, count in rows if _OF_CLIENTS.fullmatch(kind)})
+        return client_calls(self.slurm.slurm)
 
     def submitted(self):
         return self.calls()["REQUEST_SUBMIT_BATCH_JOB"]

@@ -79,21 +79,22 @@ def test_the_polls_of_accounts_are_spread_out_after_a_restart(world, operator, t
 def test_a_restart_writes_nothing_and_a_missing_secret_takes_nothing_back(world, operator, team):
     lab = team("genomics")
     lab.site.full = True
-    job = lab.run("tasks", array={"count": 2})
-    job.shows(phase="Queued")
-    world.sleep(100)
+    plain = lab.run("plain")
+    world.sleep(400)
     writes = operator.writes.copy()
     operator.start()
     world.sleep(100)
     assert operator.writes == writes
 
+    job = lab.run("tasks", array={"count": 2})
+    job.shows(phase="Queued")
     lab.namespace.call("delete", "secrets", "login")
     operator.start()
     assert "has no Secret login" in job.until(lambda status: "Secret" in status["message"])["message"]
     lab.log_in_as("genomics")
     lab.site.full = False
-    assert job.outcome() == ("Completed", 0)
-    assert (sorted(lab.site.ledger()), lab.site.submissions()) == (["tasks0", "tasks1"], 1)
+    assert {job.outcome(), plain.outcome()} == {("Completed", 0)}
+    assert (sorted(lab.site.ledger()), lab.site.submissions()) == (["plain", "tasks0", "tasks1"], 3)
 
 
 def test_a_new_username_never_takes_a_running_job_for_lost(world, team):

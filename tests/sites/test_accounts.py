@@ -6,6 +6,7 @@ from dataclasses import replace
 import asyncssh
 import pytest
 
+from jobferry.jobscript.site import FAST
 from jobferry.sandbox.directories import unused_directory, write_file
 from tests.harness.link import Link
 
@@ -81,7 +82,7 @@ def test_a_session_is_spent_on_waiting_only_where_there_are_plenty(login_node, l
 
 
 def test_the_only_session_is_neither_spent_on_waiting_nor_lost_with_a_reader(login_node, monkeypatch):
-    monkeypatch.setattr("jobferry.jobscript.site._LOOKS_PER_SESSION", 1000)
+    monkeypatch.setattr("jobferry.backends.scheduler.backend.FAST", replace(FAST, looks=1000))
     node = login_node("MaxSessions 1")
     link = Link(node.ssh(), {"key": node.secret})
 

@@ -47,10 +47,9 @@ class Host:
 
     def known_hosts(self) -> str:
         """Return the keys that the user trusts for it, as lines for its real name."""
-        files = (
-            f"{self.settings.get('userknownhostsfile', '')} {self.settings.get('globalknownhostsfile', '')}"
-        )
-        paths = [Path(name).expanduser() for name in re.split(r" (?=[/~])", files.strip())]
+        # `ssh -G` does not quote a path with a blank.
+        files = (self.settings.get(f"{whose}knownhostsfile", "") for whose in ("user", "global"))
+        paths = [Path(name).expanduser() for listed in files for name in re.split(r" (?=[/~])", listed)]
         lines = []
         # OpenSSH also takes a key that is listed without the port.
         for name in dict.fromkeys([self.settings.get("hostkeyalias") or self.pattern, self.name]):

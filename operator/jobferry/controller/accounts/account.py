@@ -61,6 +61,9 @@ class Account:
         self._reading = asyncio.Lock()
         self._is_closed = False
         self.running = self._start(None)
+        # The login has gone with the last leader, and saying so contacts no host.
+        if stored.interactive_login:
+            self.want()
 
     def follow(self, resource: BatchBackend) -> None:
         """Go by a later version of the backend."""

@@ -165,13 +165,9 @@ class AccountReconciler:
             if namespace in site.accounts and site.accounts[namespace].is_in_use:
                 await self._create(namespace, site.resource)
             return
-        is_new = namespace not in site.accounts
         account, body = self.get(name, namespace), self._caches.accounts.get(key)
         assert account
         assert body
-        # The login has gone with the last leader, and saying so contacts no host.
-        if is_new and stored.status.interactive_login:
-            account.want()
         running, ssh = account.running, account.running.resource.spec.ssh
         status = status_of(stored.status, stored.metadata.generation, running.worker.not_ready, running)
         if status is not stored.status:
