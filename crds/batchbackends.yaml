@@ -215,8 +215,8 @@ spec:
                   message: must not be empty; give a value such as hpc-key
                   rule: '!has(self.secretName) || size(self.secretName) > 0'
                 - fieldPath: .user
-                  message: 'is needed, such as user: alice, except with credentials: PerNamespace, where the Secret
-                    gives it'
+                  message: 'is needed, such as user: alice, but not with credentials: PerNamespace, where a Secret
+                    has it'
                   rule: has(self.user) != (has(self.credentials) && self.credentials == 'PerNamespace')
                 - fieldPath: .secretName
                   message: 'is needed with credentials: PerNamespace, such as secretName: hpc-login'

@@ -12,6 +12,7 @@ from tests.harness.waiting import eventually
 
 RUNS = {"command": ["true"]}
 SSH = {"host": "127.0.0.1", "user": "alice", "secretName": "key", "knownHosts": "127.0.0.1 ssh-ed25519 AAAA"}
+OWN = {**SSH, "user": None, "credentials": "PerNamespace"}
 ARC = {"url": "https://127.0.0.1/arex", "secretName": "grid"}
 
 
@@ -82,6 +83,23 @@ def test_a_job_that_cannot_be_right_is_refused_with_the_field_and_an_example(clu
     [
         ("BatchBackend", {"type": "slurm"}, "only a ClusterBatchBackend may run commands"),
         ("BatchBackend", {"type": "slurm", "ssh": {**SSH, "knownHosts": ""}}, "spec.ssh.knownHosts"),
+        ("BatchBackend", {"type": "slurm", "ssh": OWN}, "PerNamespace only on a ClusterBatchBackend"),
+        ("ClusterBatchBackend", {"type": "slurm", "ssh": {**OWN, "user": "alice"}}, "spec.ssh.user"),
+        (
+            "ClusterBatchBackend",
+            {"type": "slurm", "ssh": {**OWN, "secretName": None}},
+            "secretName: hpc-login",
+        ),
+        ("BatchBackend", {"type": "slurm", "ssh": {**SSH, "user": None}}, "user: alice"),
+        (
+            "BatchBackend",
+            {"type": "slurm", "ssh": {**SSH, "jumpHosts": [{**SSH, "user": None}]}},
+            "each needs a user",
+        ),
+        ("BatchBackend", {"type": "shell", "ssh": {**SSH, "alternateHosts": ["b"]}}, "a queue of its own"),
+        ("BatchBackend", {"type": "slurm", "ssh": {**SSH, "alternateHosts": ["me@b"]}}, "login2:2222"),
+        ("BatchBackend", {"type": "slurm", "ssh": SSH, "slurm": {"cluster": "a,b"}}, "one name"),
+        ("BatchBackend", {"type": "slurm", "ssh": SSH, "slurm": {"cluster": "All"}}, "must name one cluster"),
         ("BatchBackend", {"type": "pod", "allowPrivileged": True}, "only on a ClusterBatchBackend"),
         ("BatchBackend", {"type": "pod", "pod": {"capabilities": ["SYS_ADMIN"]}}, "only from a Cluster"),
         ("ClusterBatchBackend", {"type": "slurm", "allowPrivileged": True}, "only with type: pod"),

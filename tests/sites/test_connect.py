@@ -49,7 +49,7 @@ def configured(folder, more="", **nodes):
             f"Host {name}\n HostName {node.host}\n Port {node.port}\n User {node.user}\n IdentityFile {key}\n"
         )
     write_file(folder / "hosts", "".join(entries))
-    common = f'Host *\n UserKnownHostsFile "{known}"\n GlobalKnownHostsFile none\n IdentitiesOnly yes\n BatchMode yes\n'
+    common = f'Host *\n UserKnownHostsFile "{known}"\n GlobalKnownHostsFile none\n IdentitiesOnly yes\n'
     return write_file(folder / "config", f"Include {folder}/hosts\n{more}\n{common}")
 
 

@@ -158,7 +158,9 @@ def test_a_burst_goes_on_through_another_node_and_each_job_runs_once(servers, na
         shims.inject(
             "sbatch",
             f"""[ ! -e job.sh ] || [ -e {folder}/stuck ] || {{
-                echo >>{folder}/count; [ "$(wc -l <{folder}/count)" != 10 ] || {{ "$real" "$@"; touch {folder}/stuck; sleep 600; }}; }}""",
+                echo >>{folder}/count
+                [ "$(wc -l <{folder}/count)" != 10 ] || {{ "$real" "$@"; touch {folder}/stuck; sleep 600; }}
+            }}""",
         )
         namespace.secret("key", {"ssh-privatekey": first.private_key})
         namespace.backend(

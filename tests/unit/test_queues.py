@@ -1,4 +1,4 @@
-"""The limits of queues, and the advice that follows. Slurm's and Grid Engine's are also read from real ones."""
+"""The limits of queues, and the advice that follows. tests/cluster reads those of real ones."""
 
 import pytest
 from hypothesis import given
@@ -56,7 +56,8 @@ def limits(kind, **outputs):
         ({"timeLimit": "2h", "queue": "short,long"}, ""),
         (
             {"timeLimit": "2h"},
-            "Queue short allows at most 1h, and the job asks for 2h. Lower spec.timeLimit, or set spec.queue to long",
+            "Queue short allows at most 1h, and the job asks for 2h."
+            " Lower spec.timeLimit, or set spec.queue to long",
         ),
         (
             {"script": "#SBATCH -p long --time=4-0\ntrue"},
@@ -68,8 +69,10 @@ def limits(kind, **outputs):
         ),
         (
             {"resources": {"cpu": 32, "nodes": 2}},
-            "Queue short allows at most 48 CPUs in all, and the job asks for 64. Lower spec.resources.cpu, or set spec.queue to long",
+            "Queue short allows at most 48 CPUs in all, and the job asks for 64."
+            " Lower spec.resources.cpu, or set spec.queue to long",
         ),
+        ({"queue": "l*"}, ""),
         ({"queue": "lnog"}, "The site shows no queue lnog. These fit the job: short, long"),
     ],
 )

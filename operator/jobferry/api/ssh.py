@@ -52,7 +52,7 @@ class Ssh(Hop):
         *_NOT_EMPTY,
         rule(
             f"has(self.user) != {_PER_NAMESPACE}",
-            "is needed, such as user: alice, except with credentials: PerNamespace, where the Secret gives it",
+            "is needed, such as user: alice, but not with credentials: PerNamespace, where a Secret has it",
             fieldPath=".user",
         ),
         rule(

@@ -1,5 +1,6 @@
 """Compares a plan with the limits of a site's queues, to say what a job that cannot start should change."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 
 from jobferry.api import units
@@ -18,6 +19,9 @@ def advice(plan: Plan, queues: Sequence[QueueLimits]) -> str:
         [one for one in queues if one.name in asked.split(",")] if asked else [q for q in queues if q.default]
     )
     fitting = [one.name for one in queues if not (one.closed or any(_excesses(plan, one)))][:_QUEUES_NAMED]
+    # Some schedulers take a pattern, or a list with blanks.
+    if not re.fullmatch(r"[\w.,-]*", asked):
+        return ""
     if asked and not own:
         return f"The site shows no queue {asked}." + (
             f" These fit the job: {', '.join(fitting)}" if fitting else ""

@@ -43,7 +43,8 @@ class SessionPool:
     async def plentiful(self) -> bool:
         if not self._probed:
             self._probed = True
-            await asyncio.gather(self.run("true", b""), self.run("true", b""))
+            # Two waits for hints can overlap, and must leave a session for the rest.
+            await asyncio.gather(*(self.run("true", b"") for _ in range(3)))
         return self._limit == MAX_SESSIONS
 
     async def _open(self, command: str) -> asyncssh.SSHClientProcess[bytes] | None:
