@@ -181,6 +181,10 @@ spec:
               user:
                 description: The account on the site, from the `username` of the namespace's Secret.
                 type: string
+              orphans:
+                description: Orphans still have Secrets on the site, so the operator stays connected until those
+                  have ended.
+                type: boolean
             type: object
             default:
               observedGeneration: -1

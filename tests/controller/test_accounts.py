@@ -177,3 +177,62 @@ def test_a_pool_leads_to_the_teams_account_and_a_deleted_backend_waits_for_its_j
     assert (job.outcome(), lab.site.ledger()) == (("Completed", 0), ["pooled"])
     shared.gone()
     lab.account.gone()
+
+
+TOKEN = {"name": "token", "key": "value"}
+
+
+def leaks(site):
+    return [
+        path for path in site.home.rglob("*") if path.is_file() and b"hunter2hunter2" in path.read_bytes()
+    ]
+
+
+@pytest.mark.parametrize("event", ["nothing", "restart", "edit"])
+def test_an_orphans_secrets_go_once_it_ends(world, operator, team, shared, event):
+    lab = team("genomics")
+    lab.namespace.secret("token", {"value": "hunter2hunter2"})
+    job = lab.run(script="gate", env=[{"name": "TOKEN", "valueFrom": {"secretKeyRef": TOKEN}}])
+    job.shows(phase="Running")
+    job.patch(annotations={"jobferry.dev/orphan": "true"})
+    job.delete()
+    world.sleep(200)
+    if event == "restart":
+        operator.start()
+    if event == "edit":
+        shared.patch({"maxJobs": 7})
+    world.sleep(5)
+    assert leaks(lab.site)
+    lab.site.open_gate()
+    world.sleep(900)
+    sessions = len(lab.site.sessions)
+    world.sleep(3600)
+    assert (leaks(lab.site), len(lab.site.sessions)) == ([], sessions)
+
+
+def test_a_deleted_backend_names_the_secrets_under_an_earlier_username(world, team, shared):
+    lab, _ = team("genomics"), world.slurm("bob@hpc")
+    lab.namespace.secret("token", {"value": "hunter2hunter2"})
+    folder = lab.run(inputs=[{"path": "token", "secretKeyRef": TOKEN}]).result()["attempt"]["placement"][
+        "folder"
+    ]
+    lab.log_in_as("bob")
+    world.sleep(20)
+    lab.run().result()
+    shared.delete()
+    shared.gone()
+    world.sleep(5)
+    (event,) = (one for one in world.server.all("events") if one["reason"] == "SecretsLeft")
+    assert f"{folder} on slurm://genomics@hpc" in event["message"]
+
+
+def test_a_pool_holds_no_job_for_a_member_where_the_team_has_no_account(world, namespace, team, shared):
+    everyone = {"namespaceSelector": {}}
+    other = namespace.cluster_backend({"type": "slurm", "ssh": SSH | {"secretName": "none"}, **everyone})
+    pool = namespace.cluster_backend(
+        {"type": "pool", "pool": {"members": [other.name, shared.name]}, **everyone}
+    )
+    lab, from_git = team("genomics"), {"kustomize.toolkit.fluxcd.io/name": "lab"}
+    world.sleep(90000)
+    job = lab.namespace.job({"backend": pool.name, "script": "true"}, "git", labels=from_git)
+    assert job.outcome() == ("Completed", 0)

@@ -232,3 +232,22 @@ def test_each_team_logs_in_for_itself_and_a_shared_login_is_the_admins(
             admin.login(one.name, lambda prompt, echo: node.code())
     namespace.clear()
     eventually(lambda: not namespace.statuses(), what=lambda: json.dumps(namespace.statuses()))
+
+
+def test_a_login_lets_the_deletion_of_a_backend_and_its_job_finish(namespace, operator, totp_node, tmp_path):
+    node, cli = totp_node(), Cli.of_account(namespace, tmp_path, "bob", [MAY_LOG_IN])
+    namespace.secret("key", node.secret)
+    with Relay(node.port) as relay:
+        backend = namespace.backend({"type": "shell", "ssh": through(relay, node), **BRISK})
+        backend.shows("OneTimePasswordRequired")
+        cli("login", "site", input=f"{node.code()}\n")
+        job = namespace.job({"backend": "site", "command": ["sleep", "600"]})
+        job.shows(phase="Running")
+        relay.cut()
+        backend.shows("LoginRequired")
+        backend.delete()
+        job.delete()
+        eventually(lambda: any(event.reason == "CancelWaits" for event in job.events()))
+        cli("login", "site", input=f"{node.code()}\n")
+        job.gone()
+        backend.gone()

@@ -47,12 +47,13 @@ def kill(node):
 
 def test_the_next_node_is_tried_and_then_kept(login_node):
     first, second, third = login_node(), login_node(), login_node()
-    link = Link(with_alternates(first, second, third), {"key": first.secret})
+    link = Link(with_alternates(first, second, third), {"key": first.secret}, workRoot=f"{first.home}/root")
+    link.run(link.backend.inspect())
     first.daemon.stop()
     assert link.works()
     first.daemon.start()
     assert link.works()
-    assert [node.connections for node in (first, second, third)] == [0, 2, 0]
+    assert [node.connections for node in (first, second, third)] == [1, 2, 0]
     for node in (first, second, third):
         node.daemon.stop()
     reason, message = link.failure()
@@ -70,10 +71,26 @@ def test_a_refused_key_is_not_shown_to_another_node(login_node):
 def test_a_node_that_lacks_the_folder_is_left_again(login_node):
     first = login_node()
     second = login_node(hidden=[first.home])
-    link = Link(with_alternates(first, second), {"key": first.secret})
+    link, after_a_restart = (
+        Link(with_alternates(first, second), {"key": first.secret}, workRoot=f"{first.home}/root") for _ in "ab"
+    )
     assert link.run(link.backend.inspect()).problem is None
     first.daemon.stop()
-    assert "does not see the workRoot" in link.failure()[1]
+    assert ["does not see the workRoot" in one.failure()[1] for one in (link, after_a_restart)] == [
+        True,
+        True,
+    ]
+
+
+def test_an_alternate_that_refuses_the_key_does_not_keep_the_first_node_out(login_node, monkeypatch):
+    monkeypatch.setattr(ssh, "LOGIN_PAUSES", (0,))
+    first, second = login_node(), login_node()
+    link = Link(with_alternates(first, second), {"key": first.secret})
+    write_file(second.directory / "authorized_keys", "")
+    first.daemon.stop()
+    assert link.failure()[0] == "AuthenticationFailed"
+    first.daemon.start()
+    assert link.works()
 
 
 @pytest.mark.parametrize(
@@ -163,9 +180,8 @@ def test_a_burst_goes_on_through_another_node_and_each_job_runs_once(servers, na
             }}""",
         )
         namespace.secret("key", {"ssh-privatekey": first.private_key})
-        namespace.backend(
-            {"type": "slurm", "ssh": with_alternates(first, second), "setup": shims.setup, **BRISK}
-        )
+        site = {"ssh": with_alternates(first, second), "setup": shims.setup, "workRoot": f"{folder}/root"}
+        namespace.backend({"type": "slurm", **site, **BRISK})
         spec = {"backend": "site", "script": f"echo $JOBFERRY_NAME$JOBFERRY_INDEX >>{folder}/ledger"}
         jobs = [namespace.job(spec, f"job-{number}") for number in range(30)]
         jobs.append(namespace.job(spec | {"array": {"count": 10}}, "array"))
@@ -176,3 +192,19 @@ def test_a_burst_goes_on_through_another_node_and_each_job_runs_once(servers, na
         assert sorted(slurm.login.read(f"{folder}/ledger").split()) == sorted(names)
         namespace.clear()
         eventually(lambda: not namespace.statuses())
+
+
+def test_the_key_of_a_deleted_secret_still_cancels_after_an_edit_of_the_backend(
+    namespace, operator, login_node
+):
+    node = login_node()
+    spec = {"type": "shell", "ssh": node.ssh(user=None, credentials="PerNamespace"), **BRISK}
+    backend = namespace.cluster_backend(spec)
+    namespace.secret("key", node.secret | {"username": node.user})
+    job = namespace.job({"backend": backend.name, "command": ["sleep", "600"]})
+    job.shows(phase="Running")
+    namespace.kubectl("delete", "secret", "key")
+    backend.patch({"maxJobs": 9})
+    backend.until(lambda status: status["observedGeneration"] == 2)
+    job.patch({"cancel": True})
+    assert job.outcome()[0] == "Cancelled"

@@ -20,6 +20,8 @@ class AccountStatus(SiteStatus):
 
     user: str | None = None
     """The account on the site, from the `username` of the namespace's Secret."""
+    orphans: bool | None = None
+    """Orphans still have Secrets on the site, so the operator stays connected until those have ended."""
 
 
 class BackendAccount(Model):

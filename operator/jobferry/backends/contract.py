@@ -172,6 +172,8 @@ class Journal(ABC):
     """The ids of the backends, of any cluster, that have used it in the last hour."""
     orphans: Collection[str] = ()
     """The folders whose Secrets are still to be removed."""
+    is_surveyed = False
+    """An inspection has read the site, before which `users` and `orphans` are not known."""
 
     @abstractmethod
     def may_know(self, job: BatchJob) -> bool | None:

@@ -56,6 +56,8 @@ class OnDemand:
     """True while a job or a user waits for the backend."""
     phase: float
     """As in `PollSchedule`."""
+    on_work_done: Callable[[], None]
+    """Called after polls and errands, either of which can change the orphans that it follows."""
 
 
 class BackendWorker:
@@ -260,13 +262,9 @@ class BackendWorker:
 
     @property
     def _has_work(self) -> bool:
-        journal, demand = self.backend.journal, self._on_demand
+        demand = self._on_demand
         return not demand or bool(
-            self._tracker
-            or self._errands
-            or self._failures_to_record
-            or (journal and journal.orphans)
-            or demand.is_wanted()
+            self._tracker or self._errands or self._failures_to_record or demand.is_wanted()
         )
 
     def _next_poll(self) -> float:
@@ -306,6 +304,12 @@ class BackendWorker:
         self._tracker.polled(poll, seen, self.last_good_poll)
         with self._announcing_health():
             self._health.polled(report, poll.unreadable_row)
+        self._work_done()
+
+    def _work_done(self) -> None:
+        if self._on_demand:
+            self._on_demand.on_work_done()
+            self._wake("polls")
 
     async def _refresh_capacity(self) -> None:
         """Ask the backend for its capacity if that is due, and report a change. Jobs can do without it."""
@@ -404,6 +408,7 @@ class BackendWorker:
                         await self._send(action, batch)
                 await self._record_failures()
                 await self._errands.carry_out()
+                self._work_done()
                 health.may_cancel |= may_cancel
 
     async def _send(self, action: Action, batch: list[TrackedAttempt]) -> None:

@@ -90,6 +90,7 @@ class Site:
         self._shell = shell
         self._work_root = work_root
         self.backend_uid = backend_uid
+        shell.transport.same_site_check = f"test -d {shell_path(hints_folder(work_root, backend_uid))}"
         self.root: str | None = None
         """The absolute workRoot, once the site has been opened."""
 
@@ -116,7 +117,6 @@ class Site:
         if not reply.out.startswith("/"):
             raise problem
         self.root = reply.out.removesuffix("\n")
-        self._shell.transport.same_site_check = "" if reply.status else join(["test", "-d", self.hints])
         *listed, last = names.out.removesuffix("\n").split("\n")
         return Survey(
             problem if reply.status else None,

@@ -24,7 +24,7 @@ class Transport(ABC):
     needs_person = False
     """The latest login took a person's answers, so no other is tried without one."""
     same_site_check = ""
-    """A command line that must succeed on any other login node than the last, before that is used."""
+    """A command line that must succeed on an alternate login node, before that is used."""
     on_change: Callable[[], None] | None = None
     """Called when a connection that needs a person has been lost."""
 

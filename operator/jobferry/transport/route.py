@@ -49,7 +49,6 @@ class Route:
         """In the order in which they are tried."""
         self._ways: dict[str, list[str] | BackendError] = {}
         """By host, the addresses that `check` has allowed."""
-        self._used: str | None = None
         self.current_secret = ""
         """That of the host which was last contacted."""
 
@@ -117,18 +116,19 @@ class Route:
     async def _reach_a_node(self, chain: Chain, person: Person | None, same_site_check: str) -> None:
         faults: dict[str, BackendError] = {}
         for node in self._nodes:
+            is_alternate = node.address != self._target.address
             try:
                 await self._extend(chain, node, person)
-                if same_site_check and self._used not in (None, node.address):
+                if same_site_check and is_alternate:
                     await _check_site(chain, node, same_site_check)
             except BackendError as error:
-                if error.reason in _NODE_FAULTS:
+                if error.reason in _NODE_FAULTS or is_alternate:
                     self.try_another_node()
                 if isinstance(error, FailedLogin) or error.reason not in _NODE_FAULTS:
                     raise
                 faults[node.address] = error
             else:
-                chain.address = self._used = node.address
+                chain.address = node.address
                 return
         ordered = [faults[node.address] for node in self._target.login_nodes]
         raise BackendError(ordered[0].reason, ". ".join(map(str, ordered)))
@@ -162,7 +162,7 @@ async def _check_site(chain: Chain, node: Hop, line: str) -> None:
             script = f"{line} && echo same' 'site\n".encode()
             said = await SessionPool(chain.connections[-1], node.address).run("/bin/sh", script)
         if b"same site" not in said:
-            message = f"{node.address} does not see the workRoot that the other login node has"
+            message = f"{node.address} does not see the workRoot, which is made through ssh.host"
             raise BackendError(NotReadyReason.WORK_ROOT_UNUSABLE, message)
     except (TimeoutError, BackendError) as error:
         chain.connections.pop().abort()

@@ -24,13 +24,12 @@ class SharedFolderJournal(Journal):
         """Those that the latest survey found. None if there has been none, or there were too many."""
         self._written: tuple[set[str], set[str]] = set(), set()
         """The names written before the latest survey and since, as a write can overlap a survey."""
-        self._surveyed = False
         self.orphans: dict[str, Mark] = {}
         self._absent_since: dict[str, float] = {}
 
     def surveyed(self, survey: Survey) -> None:
         """Take in what an inspection has found."""
-        self._names, self._surveyed, self._written = survey.names, True, (self._written[1], set())
+        self._names, self.is_surveyed, self._written = survey.names, True, (self._written[1], set())
         self.users = survey.users
         self.orphans = {mark.folder: mark for mark in survey.orphans if mark.site == self._address}
 
@@ -39,7 +38,7 @@ class SharedFolderJournal(Journal):
         self._written[1].add(journal_name(namespace, name))
 
     def may_know(self, job: BatchJob) -> bool | None:
-        if not self._surveyed:
+        if not self.is_surveyed:
             return None
         name = journal_name(job.metadata.namespace, job.metadata.name)
         return self._names is None or any(name in names for names in (self._names, *self._written))

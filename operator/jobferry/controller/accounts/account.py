@@ -51,10 +51,13 @@ class Account:
         """`on_change` is called when the namespace's jobs may fare differently."""
         self.namespace, self._resource, self._stored = namespace, resource, stored
         self._workers, self._restraint = workers, restraint
-        self._on_demand = OnDemand(self._is_wanted, phase)
+        self._on_demand = OnDemand(self._is_wanted, phase, self._note_orphans)
         self._on_status, self._on_change = on_status, on_change
         self._users: Users = {}
         self._missing: set[str] = set()
+        self._secrets: dict[str, Secret] = {}
+        self.has_orphans = bool(stored.orphans)
+        """A new worker knows nothing of them before it has looked, so they keep the account wanted."""
         self._jobs: set[Key] = set()
         """Those that wait for it, or run on it."""
         self._read_at = self._wanted_at = -math.inf
@@ -113,7 +116,13 @@ class Account:
         return self._resource.spec.ssh
 
     def _is_wanted(self) -> bool:
-        return bool(self._jobs) or clock.monotonic() < self._wanted_at + _WANTED_FOR
+        return bool(self._jobs) or self.has_orphans or clock.monotonic() < self._wanted_at + _WANTED_FOR
+
+    def _note_orphans(self) -> None:
+        journal = self.running.worker.backend.journal
+        if journal and journal.is_surveyed and bool(journal.orphans) != self.has_orphans:
+            self.has_orphans = bool(journal.orphans)
+            self._on_status()
 
     async def _read(self, users: Users, name: str) -> Secret | None:
         """Read a Secret for the worker that logs in as `users`. It gets none that names another user."""
@@ -124,13 +133,16 @@ class Account:
             if user is None:
                 raise self._lack(name)
             if user != self._users.get(name):
+                self._secrets.pop(name, None)
                 self._users = {**self._users, name: user}
                 self._restart()
             if user != users.get(name):
                 raise BackendError(NotReadyReason.CONNECTING, "The operator is connecting")
         # The key that was read before still follows and cancels the jobs that it has submitted.
         self.running.worker.bar(self._lack(min(self._missing)) if self._missing else None)
-        return secret
+        if secret:
+            self._secrets[name] = secret
+        return self._secrets.get(name)
 
     def _lack(self, name: str) -> BackendError:
         return BackendError(

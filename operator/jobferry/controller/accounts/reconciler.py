@@ -172,6 +172,7 @@ class AccountReconciler:
         status = status_of(stored.status, stored.metadata.generation, running.worker.not_ready, running)
         if status is not stored.status:
             status = status.but(user=ssh and ssh.user)
+        status = status.but(orphans=account.has_orphans or None)
         await self._status.write(names.ACCOUNT, self._caches.accounts, body, stored.status, status)
 
     async def _create(self, namespace: str, resource: BatchBackend) -> None:

@@ -16,6 +16,8 @@ class Leaving:
     def __init__(self, running: RunningBackend, jobs: Cache, readers: Readers) -> None:
         self.running, self._jobs, self._readers = running, jobs, readers
         self._errands: list[Errand] | None = None
+        self._elsewhere: list[str] = []
+        """The folders under an address or a user that the backend no longer has."""
         self._began = clock.monotonic()
 
     async def is_done(self) -> bool:
@@ -24,9 +26,11 @@ class Leaving:
         if not (journal := worker.backend.journal):
             return True
         if self._errands is None:
-            folders = await folders_with_secrets(self._jobs, running.key, running.placement.site)
+            folders = await folders_with_secrets(self._jobs, running.key)
             own = [pair for pair in folders if running.account in ("", pair[0].metadata.namespace)]
-            self._errands = [worker.give_up_folder(job, place) for job, place in own]
+            site = running.placement.site
+            self._errands = [worker.give_up_folder(job, place) for job, place in own if place.site == site]
+            self._elsewhere = [f"{place.folder} on {place.site}" for _, place in own if place.site != site]
         if running.failure:
             return True
         if any(self._readers.one_of(one.job.metadata.namespace, one.job.folder_id) for one in self._errands):
@@ -42,8 +46,9 @@ class Leaving:
         """Say where Secrets may stay, if anywhere."""
         journal = self.running.worker.backend.journal
         failed = [one.folder for one in self._errands or () if one.why_not or not one.done]
-        if not (folders := [*failed, *(journal.orphans if journal else ())]):
+        here = [*failed, *(journal.orphans if journal else ())]
+        if not (folders := [*(f"{one} on {self.running.placement.site}" for one in here), *self._elsewhere]):
             return None
         more = f" and {len(folders) - _FOLDERS_SHOWN} more" if len(folders) > _FOLDERS_SHOWN else ""
         shown = ", ".join(folders[:_FOLDERS_SHOWN])
-        return f"Secrets may stay in {shown}{more} on {self.running.placement.site}"
+        return f"Secrets may stay in {shown}{more}"

@@ -112,7 +112,10 @@ class BackendReconciler:
                 f"All namespaces share the login of {names.CLUSTER_BACKEND} {name}, so that is made in the"
                 f" operator's own: give --namespace {self._api.namespace}"
             )
-        return shared or self.named(name, namespace)
+        # A backend that is being deleted, or has dropped the namespace, still has jobs to follow.
+        accounts = [one.running for one in self.accounts.in_namespace(namespace) if one.is_in_use]
+        account = next((one for one in accounts if one.name == name), None)
+        return shared or self._running.get((namespace, name)) or account or self.named(name, namespace)
 
     def _running_for(self, key: Key, namespace: str) -> RunningBackend | None:
         """Return what runs a namespace's jobs on a backend, which may be the namespace's own account."""

@@ -32,14 +32,14 @@ async def find_user(jobs: Cache, backend: Key, likely: Key | None) -> Key | None
     return None
 
 
-async def folders_with_secrets(jobs: Cache, backend: Key, site: str) -> list[tuple[BatchJob, Placement]]:
-    """Return each folder of the backend's site that may hold a job's Secrets, with that job."""
+async def folders_with_secrets(jobs: Cache, backend: Key) -> list[tuple[BatchJob, Placement]]:
+    """Return each folder of the backend that may hold a job's Secrets, with that job."""
     found = []
     for number, key in enumerate(jobs, 1):
         if backend[0] in ("", key[0]) and (body := jobs.get(key)) and not formats.later_status(body):
             job = BatchJob.model_validate(body)
             places = job.status.folders if may_have_secrets(job.spec, job.status) else []
-            own = (one for one in places if (backend_key(one, key[0]), one.site) == (backend, site))
+            own = (one for one in places if backend_key(one, key[0]) == backend)
             found += [(job, one) for one in own]
         if number % _JOBS_PER_TURN == 0:
             await asyncio.sleep(0)

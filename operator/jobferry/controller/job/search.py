@@ -101,7 +101,9 @@ def blind_spot(job: BatchJob, pool: Pool) -> Retryable | None:
             continue
         if not failure:
             return Retryable(Reason.BACKEND_NOT_READY, f"It waits for {member.name} to connect")
-        if known or (comes_back and (rebuilt or not member.resource.status.version)):
+        # A namespace without a Secret has no account there, on which anything could have run.
+        is_untried = member.knows_site and not member.resource.status.version
+        if known or (comes_back and (rebuilt or is_untried)):
             causes.append(f"{member.name} is not ready: {failure}")
     if not causes:
         return None
