@@ -72,7 +72,8 @@ def test_a_node_that_lacks_the_folder_is_left_again(login_node):
     first = login_node()
     second = login_node(hidden=[first.home])
     link, after_a_restart = (
-        Link(with_alternates(first, second), {"key": first.secret}, workRoot=f"{first.home}/root") for _ in "ab"
+        Link(with_alternates(first, second), {"key": first.secret}, workRoot=f"{first.home}/root")
+        for _ in "ab"
     )
     assert link.run(link.backend.inspect()).problem is None
     first.daemon.stop()

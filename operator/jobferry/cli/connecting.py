@@ -1,5 +1,6 @@
 """The commands that open a way to a site: `connect` and `login`."""
 
+import signal
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -30,6 +31,9 @@ def login(
 
 
 def _log_in(client: "Client", backend: str) -> None:
+    # A login that is left open keeps the next one out for a while.
+    for ending in (signal.SIGHUP, signal.SIGTERM):
+        signal.signal(ending, signal.default_int_handler)
     say(f"Backend {backend} is ready" if client.login(backend) else f"Backend {backend} is connected already")
 
 
@@ -73,6 +77,8 @@ def connect(
         raise JobferryError("With --join, the backend gives the name, the type, the setup and the cluster", 2)
     if copy_key and install_key:
         raise JobferryError("--install-key is for a new key, so leave it out with --copy-key", 2)
+    if join and (queue or account):
+        say("With --join, --queue and --account are only for doctor's test. Each job has to name its own")
     from jobferry.client.login import on_terminal
     from jobferry.conversion.printing import as_yaml
 
@@ -117,7 +123,7 @@ def connect(
 
 def _show_site(proposal: "Proposal") -> None:
     found = proposal.survey
-    say(f"The site has {found.type} {found.version or ''}")
+    say(f"The site is of type {found.type}" + (f", version {found.version}" if found.version else ""))
     for queue in found.queues:
         limits = (
             f"{key} {value}" if value is not True else key

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import signal
 import sys
 
 import typer
@@ -65,6 +66,8 @@ def main() -> None:
     """Run the command line, and turn any error into one line and an exit code."""
     try:
         sys.exit(app(_command_first(sys.argv[1:]) or ["--help"], prog_name="jobferry", standalone_mode=False))
+    except typer.Abort:
+        sys.exit(128 + signal.SIGINT)
     except typer.TyperException as error:
         problem = JobferryError(error.format_message(), error.exit_code)
     except JobferryError as error:

@@ -86,8 +86,8 @@ _DIAGNOSES = {
         LOGIN,
         (DNS, HOST_KEY),
         "Check {field}.user, and any password or certificate in Secret {secret}. A plain key's public half"
-        " belongs in that user's ~/.ssh/authorized_keys on {host}. The next login may be an hour away,"
-        " unless you change the Secret or the backend.",
+        " belongs in that user's ~/.ssh/authorized_keys on {host}, or wherever the site takes keys. The next"
+        " login may be an hour away, unless you change the Secret or the backend.",
     ),
     NotReadyReason.ONE_TIME_PASSWORD: Diagnosis(
         LOGIN,

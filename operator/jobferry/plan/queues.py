@@ -59,7 +59,9 @@ def _excesses(plan: Plan, queue: QueueLimits) -> Iterator[tuple[str, str]]:
         passed.append((plan.all_cpus, queue.cpus, str, " CPUs in all", "resources.cpu"))
     for asked, limit, shown, what, field in passed:
         option = next((one for one in plan.options if field in one.option_spec.fields), None)
-        text = f"at most {shown(limit or 0)}{what}, and the job asks for {shown(asked or 0)}"
+        text = (
+            f"{f'at most {shown(limit)}' if limit else 'no'}{what}, and the job asks for {shown(asked or 0)}"
+        )
         yield text, str(option) if option else f"spec.{field}"
 
 

@@ -81,7 +81,10 @@ class SshTransport(Transport):
 
     async def log_in(self, person: Person) -> None:
         if self._is_attended:
-            raise BackendError(NotReadyReason.LOGIN_REQUIRED, "Somebody else is logging in to this backend")
+            raise BackendError(
+                NotReadyReason.LOGIN_REQUIRED,
+                "Somebody else is logging in to this backend. One that was left open ends within four minutes",
+            )
         self._is_attended = True
         try:
             if self._login and not self._login.done():

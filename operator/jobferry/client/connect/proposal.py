@@ -83,7 +83,9 @@ def propose(
             spec |= _given({"setup": setup, "slurm": _given({"cluster": cluster}), "defaults": defaults})
             backend = {"apiVersion": names.API_VERSION, "kind": names.BACKEND, "metadata": {"name": name}}
             manifests = [_secret(f"{name}-ssh", data), backend | {"spec": spec}]
-        lines = [*zip(route, _authorizations(route, public), strict=True)] if public else []
+        # The operator takes the backend's own way, which may be shorter than the user's.
+        way = route[-1:] if joins and not given["ssh"].get("jumpHosts") else route
+        lines = [*zip(way, _authorizations(way, public), strict=True)] if public else []
 
         def install_key() -> None:
             # The login node comes first: where the hosts share a home, its line is the one that must count.

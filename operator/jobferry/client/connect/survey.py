@@ -43,6 +43,8 @@ async def survey(shell: Shell, given_type: str | None, cluster: str | None) -> S
         await shell.run(steps, login=True, prelude=driver.prelude)
         for steps in (driver.probe_steps(), driver.queue_steps(), driver.account_steps())
     ]
+    if cluster:
+        driver.parse_listing(await shell.run(driver.listing_steps(), login=True, prelude=driver.prelude))
     lines = (
         line.strip() for reply in accounts.values() if not reply.status for line in reply.out.splitlines()
     )

@@ -26,6 +26,7 @@ from jobferry.backends.scheduler.driver import (
 )
 from jobferry.backends.scheduler.slurm import partitions, rows, steps, usage
 from jobferry.backends.scheduler.slurm.options import HAZARDS, PLACEHOLDERS, split_options
+from jobferry.errors import BackendError, NotReadyReason
 from jobferry.lifecycle.evidence import Stage
 from jobferry.plan import fields
 from jobferry.plan.capabilities import Capabilities
@@ -202,6 +203,11 @@ class Slurm(Driver):
         return {"squeue": f"SLURM_TIME_FORMAT=%s {command}"}
 
     def parse_listing(self, replies: Replies) -> Listing:
+        if self._cluster and "No cluster" in replies["squeue"].words:
+            message = (
+                f"Slurm knows no cluster {self.spec.slurm.cluster}. `sacctmgr list clusters` has the names"
+            )
+            raise BackendError(NotReadyReason.SCHEDULER_DOWN, f"{message} for slurm.cluster")
         output = self.answer(replies["squeue"], "squeue")
         lines = [line.strip() for line in output.splitlines()]
         if not any(line.startswith(rows.SQUEUE_HEADER) for line in lines):
