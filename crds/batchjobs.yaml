@@ -516,7 +516,7 @@ spec:
                 properties:
                   count:
                     description: The number of tasks. Each sees JOBFERRY_INDEX, from 0.
-                    maximum: 100000
+                    maximum: 1000000
                     minimum: 1
                     type: integer
                   items:
@@ -583,15 +583,40 @@ spec:
                   maxFailed:
                     description: Once more tasks than this have failed for good, no further task starts. By default,
                       all start.
-                    maximum: 100000
+                    maximum: 1000000
                     minimum: 0
                     type: integer
+                  pack:
+                    description: Run the tasks inside a few allocations, and not each as a job of the scheduler.
+                    properties:
+                      allocations:
+                        description: The most allocations that are queued or running at once. By default, 1.
+                        maximum: 256
+                        minimum: 1
+                        type: integer
+                      slots:
+                        description: The tasks that run at once in each. It asks for this many times a task's resources.
+                          By default, 1.
+                        maximum: 1024
+                        minimum: 1
+                        type: integer
+                      timeLimit:
+                        description: An allocation's time limit. By default 1h, or twice that of a task if that
+                          is longer.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration above zero, such as 90s, 1h30m or 2d
+                          rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h|d))+$') && self.matches('[1-9]')
+                    type: object
                 type: object
                 x-kubernetes-validations:
                 - message: 'give one of count, items and itemsFrom, such as count: 10'
                   rule: '[has(self.count), has(self.items), has(self.itemsFrom)].exists_one(x, x)'
                 - message: key names a column, so it needs items or itemsFrom
                   rule: '!has(self.key) || !has(self.count)'
+                - message: 'count can be more than 100000 only with pack, such as pack: {slots: 8}'
+                  rule: '!has(self.count) || self.count <= 100000 || has(self.pack)'
               runId:
                 description: Change it to run the same spec again.
                 maxLength: 4096
@@ -609,7 +634,7 @@ spec:
                   indexes:
                     description: Their indexes, such as "3,7-9".
                     maxLength: 4096
-                    pattern: ^[0-9]{1,5}(-[0-9]{1,5})?(,[0-9]{1,5}(-[0-9]{1,5})?)*$|$ - indexes such as "3,7-9"
+                    pattern: ^[0-9]{1,6}(-[0-9]{1,6})?(,[0-9]{1,6}(-[0-9]{1,6})?)*$|$ - indexes such as "3,7-9"
                     type: string
                   id:
                     description: Change it to run the same tasks once more.
@@ -1557,7 +1582,8 @@ spec:
                     description: What may be in the scheduler.
                     items:
                       description: Tasks that were recorded together. Each has a position in it, from 0, in the
-                        order of the indexes.
+                        order of the indexes. A batch with `slots` holds allocations in place of tasks, and has
+                        no indexes.
                       properties:
                         token:
                           description: With a dot and a position, it names a task's attempt.
@@ -1620,6 +1646,13 @@ spec:
                           description: The name that an option gave to the job, by which accounting is searched
                             for it.
                           type: string
+                        pack:
+                          description: The queue on the site through which packed tasks reach the allocations that
+                            suit them.
+                          type: string
+                        slots:
+                          description: How many tasks each of these allocations runs at once.
+                          type: integer
                       required:
                       - token
                       - indexes
@@ -1703,6 +1736,23 @@ spec:
                   scattered:
                     description: Tasks have succeeded in more than one place, so no folder has the files of all.
                     type: boolean
+                  packed:
+                    description: Tasks have been packed, so one that has written nothing may have no folder.
+                    type: boolean
+                  setbacks:
+                    description: What has gone wrong with the latest allocations.
+                    properties:
+                      idle:
+                        description: How often in a row all have ended without starting a task that waited.
+                        type: integer
+                      failed:
+                        description: How often in a row one has failed without a task.
+                        type: integer
+                      until:
+                        description: When the next may be submitted.
+                        format: date-time
+                        type: string
+                    type: object
                 required:
                 - total
                 - placement

@@ -455,6 +455,11 @@ spec:
                 maximum: 1000000
                 minimum: 1
                 type: integer
+              maxConcurrentSubmissions:
+                description: The most submit commands that run at once on a login node. By default, 4.
+                maximum: 4
+                minimum: 1
+                type: integer
               stageOn:
                 description: 'Where inputs, outputs and images are moved: in the job (Node, the default), or on
                   the Login node.'

@@ -149,6 +149,8 @@ class BackendSpec(Model):
     """How the site wants memory asked for: PerNode (the default), PerCPU, or None where it refuses that."""
     max_jobs: int = Field(default=1000, ge=1, le=1_000_000)
     """The most jobs and array tasks in the scheduler at once. The rest wait in turn. By default, 1000."""
+    max_concurrent_submissions: int = Field(default=4, ge=1, le=4)
+    """The most submit commands that run at once on a login node. By default, 4."""
     stage_on: Literal["Node", "Login"] = "Node"
     """Where inputs, outputs and images are moved: in the job (Node, the default), or on the Login node."""
     apptainer: ApptainerSettings = Field(default_factory=ApptainerSettings)

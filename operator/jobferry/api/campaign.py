@@ -8,6 +8,7 @@ from jobferry.api.references import FileSource, Name
 from jobferry.api.schema import Duration, Line, ListedSize, Model, VariableName, explained, rule
 
 MAX_TASKS = 100_000
+MAX_PACKED_TASKS = 1_000_000
 MAX_COLUMNS = 256
 
 Factor = Annotated[float, Field(ge=1, le=100)]
@@ -30,6 +31,17 @@ class SheetSource(FileSource):
     """Rows that begin with this text, such as #, are left out. If it is empty, every row is data."""
 
 
+class Pack(Model):
+    """Runs an array's tasks inside a few of the scheduler's jobs, which are called allocations."""
+
+    allocations: int = Field(default=1, ge=1, le=256)
+    """The most allocations that are queued or running at once. By default, 1."""
+    slots: int = Field(default=1, ge=1, le=1024)
+    """The tasks that run at once in each. It asks for this many times a task's resources. By default, 1."""
+    time_limit: Duration | None = None
+    """An allocation's time limit. By default 1h, or twice that of a task if that is longer."""
+
+
 class Array(Model):
     """The tasks of a job that runs its command many times."""
 
@@ -39,9 +51,13 @@ class Array(Model):
             "give one of count, items and itemsFrom, such as count: 10",
         ),
         rule("!has(self.key) || !has(self.count)", "key names a column, so it needs items or itemsFrom"),
+        rule(
+            f"!has(self.count) || self.count <= {MAX_TASKS} || has(self.pack)",
+            f"count can be more than {MAX_TASKS} only with pack, such as pack: {{slots: 8}}",
+        ),
     ]
 
-    count: int | None = Field(default=None, ge=1, le=MAX_TASKS)
+    count: int | None = Field(default=None, ge=1, le=MAX_PACKED_TASKS)
     """The number of tasks. Each sees JOBFERRY_INDEX, from 0."""
     items: list[Row] | None = Field(default=None, min_length=1, max_length=10_000)
     """A task for each row, such as {SAMPLE: a1}. Each name becomes a variable."""
@@ -51,8 +67,10 @@ class Array(Model):
     """The column that identifies a row. An edit of the rows then runs only those that are new or changed."""
     parallelism: int | None = Field(default=None, ge=1, le=MAX_TASKS)
     """The most tasks that are queued or running at once. By default, the backend's maxJobs."""
-    max_failed: int | None = Field(default=None, ge=0, le=MAX_TASKS)
+    max_failed: int | None = Field(default=None, ge=0, le=MAX_PACKED_TASKS)
     """Once more tasks than this have failed for good, no further task starts. By default, all start."""
+    pack: Pack | None = None
+    """Run the tasks inside a few allocations, and not each as a job of the scheduler."""
 
 
 class RerunTasks(Model):
@@ -63,7 +81,7 @@ class RerunTasks(Model):
         Field(
             max_length=4096,
             pattern=explained(
-                "^[0-9]{1,5}(-[0-9]{1,5})?(,[0-9]{1,5}(-[0-9]{1,5})?)*$", 'indexes such as "3,7-9"'
+                "^[0-9]{1,6}(-[0-9]{1,6})?(,[0-9]{1,6}(-[0-9]{1,6})?)*$", 'indexes such as "3,7-9"'
             ),
         ),
     ]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-FORMAT = 5
+FORMAT = 6
 """The format of a job's status and folder. Only the status is believed, since a job can write its folder."""
 _OWN_DIRECTIVE_RULES = 3
 """The first format under which directives are read by each scheduler's own rules."""

@@ -23,15 +23,32 @@ def below(count: int) -> int:
 
 def of(numbers: Iterable[int]) -> int:
     """Return the set that has these indexes."""
-    bits = 0
-    for number in numbers:
-        bits |= 1 << number
-    return bits
+    listed = [*numbers]
+    bits = bytearray(max(listed, default=0) // 8 + 1)
+    for number in listed:
+        bits[number >> 3] |= 1 << (number & 7)
+    return int.from_bytes(bits, "little")
+
+
+def first(bits: int) -> int:
+    """Return the lowest member, or 0 for an empty set."""
+    return (bits ^ bits - 1).bit_length() - 1
 
 
 def _runs(bits: int) -> Iterator[range]:
     """Yield each range of consecutive members, lowest first."""
-    return (range(*run.span()) for run in re.finditer("1+", f"{bits:b}"[::-1]))
+    low = first(bits)
+    runs = re.finditer("1+", f"{bits >> low:b}"[::-1])
+    return (range(low + run.start(), low + run.end()) for run in runs)
+
+
+def at(bits: int, positions: int) -> int:
+    """Return the members at these positions, which count a set's members from 0."""
+    low, chosen = first(bits), 0
+    for run in _runs(bits if positions else 0):
+        chosen |= (positions & below(len(run))) << run.start - low
+        positions >>= len(run)
+    return chosen << low
 
 
 def members(bits: int) -> Iterator[int]:

@@ -37,7 +37,10 @@ class Tasks(Model):
 
 
 class Batch(Model):
-    """Tasks that were recorded together. Each has a position in it, from 0, in the order of the indexes."""
+    """Tasks that were recorded together. Each has a position in it, from 0, in the order of the indexes.
+
+    A batch with `slots` holds allocations in place of tasks, and has no indexes.
+    """
 
     token: Token
     """With a dot and a position, it names a task's attempt."""
@@ -75,13 +78,22 @@ class Batch(Model):
     """The CPUs that were asked for, on all nodes together."""
     given_name: str | None = None
     """The name that an option gave to the job, by which accounting is searched for it."""
+    pack: str | None = None
+    """The queue on the site through which packed tasks reach the allocations that suit them."""
+    slots: int | None = None
+    """How many tasks each of these allocations runs at once."""
 
-    def indexes_at(self, positions: int) -> list[int]:
-        return [index for place, index in enumerate(sets.members(self.indexes)) if positions >> place & 1]
+    @property
+    def is_packed(self) -> bool:
+        """True if its tasks run inside allocations, so that no scheduler sees them."""
+        return bool(self.pack and not self.slots)
 
-    def attempts(self, placement: Placement) -> dict[int, Attempt]:
-        """Return the attempt of each task that has not ended, by its position."""
-        shared = Attempt(
+    def indexes_at(self, positions: int) -> int:
+        return sets.at(self.indexes, positions)
+
+    def shared_attempt(self, placement: Placement) -> Attempt:
+        """Return what the attempts of its tasks have in common, under the batch's own token."""
+        return Attempt(
             number=1 + sum(self.retries or ()),
             token=self.token,
             placement=placement,
@@ -95,11 +107,28 @@ class Batch(Model):
             cpus=self.cpus,
             given_name=self.given_name,
         )
+
+    def attempts(self, placement: Placement) -> dict[int, Attempt]:
+        """Return, by position, the attempt of each task that has not ended. A packed batch is one attempt."""
+        shared = self.shared_attempt(placement)
+        if self.is_packed:
+            return {0: shared}
         instances = iter((self.instances or "").split(","))
         return {
             position: shared.but(token=self.token.task(position), instance=next(instances, None) or None)
             for position in sets.members(self.live)
         }
+
+
+class Setbacks(Model):
+    """Counts the allocations that have ended badly, so that a site is not flooded with further ones."""
+
+    idle: int = 0
+    """How often in a row all have ended without starting a task that waited."""
+    failed: int = 0
+    """How often in a row one has failed without a task."""
+    until: datetime | None = None
+    """When the next may be submitted."""
 
 
 class Cohort(Model):
@@ -187,20 +216,42 @@ class ArrayState(Model):
     """Why no further task starts, such as a refusal."""
     scattered: bool | None = None
     """Tasks have succeeded in more than one place, so no folder has the files of all."""
+    packed: bool | None = None
+    """Tasks have been packed, so one that has written nothing may have no folder."""
+    setbacks: Setbacks | None = None
+    """What has gone wrong with the latest allocations."""
+
+    @property
+    def task_batches(self) -> list[Batch]:
+        return [batch for batch in self.batches if not batch.slots]
+
+    @property
+    def allocations(self) -> list[Batch]:
+        return [batch for batch in self.batches if batch.slots]
 
     @property
     def live(self) -> int:
         """The indexes that may be in the scheduler."""
-        return sets.of(index for batch in self.batches for index in batch.indexes_at(batch.live))
+        return sum(batch.indexes_at(batch.live) for batch in self.batches)
+
+    @property
+    def accepted(self) -> int:
+        """The live indexes that have reached the site."""
+        return sum(batch.indexes_at(batch.accepted) for batch in self.batches)
 
     @property
     def started(self) -> int:
         """The live indexes that have started."""
-        return sets.of(index for batch in self.batches for index in batch.indexes_at(batch.started))
+        return sum(batch.indexes_at(batch.started) for batch in self.batches)
 
     @property
     def live_count(self) -> int:
-        return sum(batch.live.bit_count() for batch in self.batches)
+        return sum(batch.live.bit_count() for batch in self.task_batches)
+
+    @property
+    def places(self) -> int:
+        """How many jobs it may have in the scheduler."""
+        return sum(batch.live.bit_count() for batch in self.batches if not batch.is_packed)
 
     @property
     def waiting(self) -> int:
@@ -215,7 +266,7 @@ class ArrayState(Model):
     @property
     def failed(self) -> int:
         """The indexes that have failed for good, or whose counterpart has."""
-        return self.remaining & ~self.untried & ~self.live & ~self.waiting
+        return self.remaining & ~(self.untried | self.live | self.waiting)
 
     @property
     def succeeded(self) -> int:

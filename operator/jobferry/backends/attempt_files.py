@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from shlex import quote
 
+from jobferry.api import indexes
 from jobferry.backends.contract import Launch
 from jobferry.backends.scheduler.driver import JobTraits
 from jobferry.jobscript import apptainer, attempt_index, job_files, streams, transfers
@@ -24,20 +25,24 @@ _LAYOUT = transfers.Layout(
 
 def setting_for(driver: JobTraits, plan: Plan, group: Sequence[Launch], folder: AttemptFolder) -> Setting:
     """Work out the folder, variables and streams of the launches that share one submission."""
-    first = folder.token.position
-    run, arrays = plan.job.status.run or 1, driver.arrays if folder.token.is_task else None
+    first, packed = folder.token.position, group[0].handle.tasks
+    is_array = bool(packed) or folder.token.is_task
+    run, arrays = plan.job.status.run or 1, driver.arrays if is_array else None
     names = dict.fromkeys(driver.capabilities.name_variables, _name(plan))
-    tasks = {} if first is None else {n: _task_env(driver, task) for n, task in enumerate(group, first)}
+    members = indexes.members(packed) if packed else (task.handle.index or 0 for task in group)
+    tasks = (
+        {n: _task_env(driver, plan, index) for n, index in enumerate(members, first or 0)} if is_array else {}
+    )
     own = [*plan.env, *(name for task in tasks.values() for name in task)]
     array_id = [attempt_index.array_id(folder.job, run, *arrays.parent)] if arrays and arrays.parent else []
     return Setting(
         work_dir=plan.working_dir or folder.job.work_dir(run),
         subfolder=plan.taken_over.get("subfolder", ""),
-        env=names | _range_env(driver, plan) | plan.env | plan.own_env(),
+        env=names | range_env(driver, plan) | plan.env | plan.own_env(),
         computed_env={**_UNKNOWN_SIZE, **driver.node_env},
         scheduler_lines=[*array_id, *driver.node_lines(plan, own)],
         tasks=tasks,
-        folder_per_task=folder.token.is_task and plan.folder_per_task,
+        folder_per_task=is_array and plan.folder_per_task,
         streams=streams.shell_words(plan, driver.capabilities),
         file_names=streams.file_names(plan, driver.capabilities),
         replaced=streams.replaced(plan, driver.capabilities),
@@ -74,6 +79,15 @@ def files(
             plan.argv(f"{folder.path}/{job_files.USER_SCRIPT}"), unix_lines(spec.prologue)
         ),
         **({"epilogue": setting.epilogue(unix_lines(spec.epilogue))} if spec.epilogue else {}),
+        **companions(driver, plan, setting, folder),
+    }
+
+
+def companions(
+    driver: JobTraits, plan: Plan, setting: Setting, folder: AttemptFolder
+) -> dict[str, str | bytes]:
+    """Build the files with the user's script, the values to mask, and the staging."""
+    return {
         **({job_files.USER_SCRIPT: plan.script.text} if plan.script else {}),
         **({job_files.MASKS: "\n".join(masks)} if (masks := plan.resolved.masks.texts) else {}),
         **(_staging(driver, plan, setting, folder) if setting.has_inputs or plan.job.spec.outputs else {}),
@@ -112,15 +126,13 @@ def _staging(
     }
 
 
-def _task_env(driver: JobTraits, launch: Launch) -> dict[str, str]:
+def _task_env(driver: JobTraits, plan: Plan, index: int) -> dict[str, str]:
     """Return one task's variables.
 
     The scheduler's own index counts over the whole array, however it was split.
     """
-    arrays, index = driver.arrays, launch.handle.index or 0
-    if not arrays:
-        return launch.plan.task_env(index)
-    plan = launch.plan
+    if not (arrays := driver.arrays):
+        return plan.task_env(index)
     number = plan.numbering.numbers[index] if plan.numbering else arrays.first + index
     name = arrays.element_name and arrays.element_name.format(_name(plan), number)
     names = dict.fromkeys(driver.capabilities.name_variables if name else (), name)
@@ -132,7 +144,7 @@ def _name(plan: Plan) -> str:
     return plan.name or plan.job.metadata.name
 
 
-def _range_env(driver: JobTraits, plan: Plan) -> dict[str, str]:
+def range_env(driver: JobTraits, plan: Plan) -> dict[str, str]:
     """Return the scheduler's variables for the range of the whole array.
 
     A script may work out its share of the work from them.

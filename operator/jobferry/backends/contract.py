@@ -57,6 +57,12 @@ class Handle:
     """It may have been sealed, so only its claim shows whether the command has started."""
     adopted: bool = False
     """It comes from the journal, so it may have been submitted although no id is known."""
+    pack: str = ""
+    slots: int = 0
+    """As in `Batch`. An attempt with slots is an allocation."""
+    tasks: int = 0
+    live: int = 0
+    """Of a batch of packed tasks, which is one attempt here: its indexes, and its positions that are live."""
 
     def is_instance(self, uid: str | None) -> bool:
         """True if this UID is the recorded instance's. An array records only the start of each UID."""

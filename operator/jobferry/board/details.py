@@ -77,16 +77,12 @@ def _seconds(duration: str | None) -> float | None:
 
 def _cells(array: ArrayState) -> Object:
     """Draw the tasks in order as at most 200 cells. A cell shows the most notable state among its tasks."""
-    running, queued = (
-        indexes.of(
-            index
-            for batch in array.batches
-            for position, index in enumerate(indexes.members(batch.indexes))
-            if getattr(batch, positions) >> position & 1
-        )
-        for positions in ("started", "accepted")
-    )
-    states = {"Failed": array.failed, "Running": running, "Queued": queued, "Pending": array.remaining}
+    states = {
+        "Failed": array.failed,
+        "Running": array.started,
+        "Queued": array.accepted,
+        "Pending": array.remaining,
+    }
     size = max(1, -(-array.total // _CELLS))
     return {
         "size": size,

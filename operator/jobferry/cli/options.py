@@ -71,7 +71,7 @@ def numbers(flag: str, values: list[str] | None) -> list[int]:
     """Parse the values of a repeatable flag that takes indexes, such as 3,7-9."""
     found: list[int] = []
     for part in (part for value in values or [] for part in value.split(",")):
-        bounds = re.fullmatch("([0-9]{1,5})(?:-([0-9]{1,5}))?", part)
+        bounds = re.fullmatch("([0-9]{1,6})(?:-([0-9]{1,6}))?", part)
         if not bounds or int(bounds[1]) > int(bounds[2] or bounds[1]):
             raise JobferryError(f"{flag} {part} is neither an index nor a range such as 7-9", 2)
         found += range(int(bounds[1]), int(bounds[2] or bounds[1]) + 1)

@@ -102,7 +102,8 @@ class TrackedAttempt:
     def expects_hint(self, now: float, today: datetime) -> bool:
         """True if it runs, or may be about to. `today` is the time on the calendar."""
         seen = self.evidence.observation
-        if not (self.may_exist or self.submitting):
+        # News of packed tasks comes from their allocations.
+        if self.handle.tasks or not (self.may_exist or self.submitting):
             return False
         if not (seen and seen.stage is Stage.WAITING) or seen.reason is Reason.STARTING:
             return True
@@ -115,7 +116,8 @@ class TrackedAttempt:
         """True if the scheduler does not mean to start it before then, and nothing has been asked of it."""
         seen = self.evidence.observation
         start = seen.estimated_start if seen and seen.stage is Stage.WAITING else None
-        return bool(start and start > moment and not self.actions_sent)
+        rests = seen and seen.native_id if self.handle.tasks else start and start > moment
+        return bool(rests and not self.actions_sent)
 
     # What its job says.
 
@@ -130,7 +132,13 @@ class TrackedAttempt:
 
         A task's launch is always kept, since it shares its batch's plan and so costs little memory.
         """
-        keep = room or self.launch or self.launch_requested or launch.handle.index is not None
+        keep = (
+            room
+            or self.launch
+            or self.launch_requested
+            or launch.handle.index is not None
+            or launch.handle.pack
+        )
         self.launch, self.launch_requested = launch if keep else None, False
 
     def launch_withheld(self) -> None:
@@ -193,8 +201,8 @@ class TrackedAttempt:
             self.evidence = Evidence(observation=answer, sealed=self.evidence.sealed)
         else:
             self.evidence = Evidence(submit_error=answer, sealed=self.evidence.sealed)
-        self.queued_at, self.reason_poll_at = now, now + START_GRACE
-        if isinstance(answer, Ambiguous) and answer.refusal:
+        self.queued_at, self.reason_poll_at = now, None if self.handle.tasks else now + START_GRACE
+        if isinstance(answer, Ambiguous) and (answer.refusal or self.handle.tasks):
             self.urgent_poll_at = now
 
     # News from the backend.
@@ -207,7 +215,8 @@ class TrackedAttempt:
             return False
         known = self.evidence.observation
         if (known is None or known.stage is not Stage.ENDED) and self.handle.is_instance(seen.instance):
-            self.news += 1
+            # A poll reads packed tasks last, and so never shows less of them than a hint has.
+            self.news += not seen.pack
             self.may_exist = True
             self.evidence = replace(self.evidence.listed(seen, 0), listings=0)
             if seen.stage is not Stage.WAITING:

@@ -18,7 +18,7 @@ def _is_on_site(image: str) -> bool:
 def _file(plan: Plan, folder: AttemptFolder) -> str:
     """Return the image's file, as a shell word.
 
-    A tag can move, so each run pulls anew, and all its tasks and retries share the result.
+    A tag can move, so each run asks the registry anew, and all its tasks and retries share the result.
     """
     image = plan.job.spec.image or ""
     if _is_on_site(image):
@@ -30,10 +30,12 @@ def _file(plan: Plan, folder: AttemptFolder) -> str:
 def pull_lines(plan: Plan, folder: AttemptFolder, settings: ApptainerSettings) -> list[str]:
     """Build the lines that pull the job's image. There are none if it is a file on the site."""
     image = plan.job.spec.image
-    if not image or _is_on_site(image):
+    # The allocation pulls it for packed tasks.
+    if not image or _is_on_site(image) or plan.packing:
         return []
     origin = image if "://" in image or image.startswith(_TRANSPORTS) else f"docker://{image}"
-    return [f"jf_pull {join([settings.program, origin])} {_file(plan, folder)}"]
+    cache = f"{folder.job.root}/images/{hashlib.sha256(origin.encode()).hexdigest()[:16]}"
+    return [f"jf_pull {join([settings.program, origin])} {_file(plan, folder)} {quote(cache)}"]
 
 
 def words(plan: Plan, folder: AttemptFolder, settings: ApptainerSettings) -> list[str]:

@@ -1,33 +1,67 @@
 """Leads from a task's index and an attempt's number to its folder, which status forgets.
 
-Each task has a file of its own, since appends from several nodes to one file get lost on NFS.
+A plain job notes its own attempts, as each task did before format 6. The submissions of an array are listed
+in one file, which only the login node writes, since appends from several nodes get lost on NFS.
 """
 
+import bisect
 import re
-from collections.abc import Mapping
-from shlex import quote
+from collections.abc import Iterator, Sequence
+from shlex import join, quote
 
+from jobferry.api import indexes
 from jobferry.api.token import PATH_SAFE_TOKEN, Token
 from jobferry.jobscript.layout import JobFolder
+from jobferry.lifecycle.array.refill import LARGEST_BATCH
+from jobferry.plan.model import Plan
 
 _LINE = re.compile(f"^([0-9]{{1,9}}) ({PATH_SAFE_TOKEN})$", re.MULTILINE)
+_SUBMISSION = re.compile(r"([0-9]{1,9}) (jf[a-z2-7]{12}\.[0-9]{1,3}) ([-,0-9]+) \.")
+_RANGE = re.compile("([0-9]{1,7})(?:-([0-9]{1,7}))?")
 
 
 def place(run: int, index: int | None) -> list[str]:
-    """Return the steps from the job's folder to a task's file."""
+    """Return the steps from the job's folder to a task's own file."""
     return [f"attempts-{run}", str(index or 0)]
 
 
-def note(job: JobFolder, run: int, attempt: int, indexes: Mapping[Token, int | None]) -> str:
-    """Build the lines by which a job adds itself to its task's file. `indexes` is by token."""
-    folder = quote(f"{job.path}/{place(run, None)[0]}")
-    cases = "".join(
-        f"'{token.position_text}') jf_note {token} {index or 0} ;;\n" for token, index in indexes.items()
-    )
-    return (
-        f'jf_note() {{ mkdir -p {folder} && echo "{attempt} $1" >>{folder}/"$2"; }} 2>/dev/null\n'
-        f"case $jf_position in\n{cases}esac\n"
-    )
+def list_place(run: int) -> list[str]:
+    """Return the steps from the job's folder to the list of an array's submissions."""
+    return [f"attempts-{run}", "submissions"]
+
+
+def note(job: JobFolder, run: int, attempt: int, token: Token) -> str:
+    """Build the line by which a plain job adds itself to its file."""
+    folder, name = place(run, None)
+    path = quote(f"{job.path}/{folder}")
+    return f"{{ mkdir -p {path} && echo '{attempt} {token}' >>{path}/{name}; }} 2>/dev/null\n"
+
+
+def listing(job: JobFolder, plan: Plan, first: Token, tasks: int) -> str:
+    """Build the call that lists a submission: its attempt's number, its first token and its indexes."""
+    path = "/".join([job.path, *list_place(plan.job.status.run or 1)])
+    return join(["jf_add_line", path, f"{plan.attempt} {first} {indexes.ranges(tasks, 8 * LARGEST_BATCH)} ."])
+
+
+def submitted(
+    text: str, wanted: Sequence[int], *, latest_only: bool = False
+) -> Iterator[tuple[int, Token, int]]:
+    """Yield the index, the token and the attempt's number for each time that a wanted task was submitted.
+
+    The latest come first.
+    """
+    left = sorted(wanted)
+    for line in filter(None, map(_SUBMISSION.fullmatch, reversed(text.split("\n")))):
+        first, before = Token(line[2]), 0
+        for low, high in _RANGE.findall(line[3])[:LARGEST_BATCH]:
+            span = range(int(low), int(high or low) + 1)
+            chosen = slice(bisect.bisect_left(left, span.start), bisect.bisect_left(left, span.stop))
+            yield from (
+                (index, first.shifted(before + index - span.start), int(line[1])) for index in left[chosen]
+            )
+            if latest_only:
+                del left[chosen]
+            before += len(span)
 
 
 def array_id(job: JobFolder, run: int, variable: str, own: str) -> str:

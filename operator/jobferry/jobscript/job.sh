@@ -65,9 +65,8 @@ jf_join
 
 # A shell of its own, so that the job's variables cannot disturb this one.
 # shellcheck disable=SC2016
-jf_launch='
+jf_launch=$jf_entering'
 jf_errors=$1/start-error jf_files=$3 jf_position=$4 jf_opened=
-jf_fail() { printf "%s\n" "$2" >"$jf_errors"; exit "$1"; }
 jf_find() (
     case $1 in */*) [ -f "$1" ] && [ -x "$1" ]; exit ;; esac
     IFS=:
@@ -75,23 +74,7 @@ jf_find() (
     for jf_place in $PATH; do [ -f "${jf_place:-.}/$1" ] && [ -x "${jf_place:-.}/$1" ] && exit; done
     exit 1
 )
-jf_enter() { CDPATH= command cd -- "$1" 2>/dev/null || jf_fail 255 "cannot enter the working folder $1"; }
 jf_need() { jf_find "$1" || jf_fail 127 "there is no executable file $1"; }
-jf_readable() { [ -r "$1" ] && [ ! -d "$1" ] || jf_fail 255 "cannot read the file $1"; }
-jf_writable() {
-    jf_file=$1
-    [ ! -d "$1" ] && [ "${1%/}" = "$1" ] || jf_file=$1/${4:-$JOBFERRY_NAME${JOBFERRY_INDEX:+.$JOBFERRY_INDEX}.$2}
-    case $jf_file in ?*/*) (PATH=/usr/bin:/bin:$PATH; mkdir -p -- "${jf_file%/*}") ;; esac
-    # A new file, so that an earlier attempt keeps its log.
-    if [ "$3" = replace ] && [ -f "$jf_file" ] && [ ! "$jf_file" -ef "$jf_opened" ]; then
-        (PATH=/usr/bin:/bin:$PATH; { [ ! -h "$jf_file" ] && rm -f -- "$jf_file"; } || true >"$jf_file")
-    fi
-    jf_opened=$jf_file
-    (true >>"$jf_file") || jf_fail 255 "cannot write the file $jf_file"
-    # So that the logs can be read from the folder of the attempt.
-    (PATH=/usr/bin:/bin:$PATH; ln -f -- "$jf_file" "${jf_errors%/*}/std$2.file" 2>/dev/null ||
-        echo "jobferry: this stream goes to the file $jf_file" >>"${jf_errors%/*}/std$2")
-}
 jf_stage_in() {
     echo "staging: it was interrupted" >"$jf_errors"
     if [ -f "$1/staged-inputs" ]; then

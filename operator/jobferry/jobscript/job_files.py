@@ -23,7 +23,8 @@ def source(name: str) -> str:
 
 WARN = source("warning.sh")
 REFRESH = source("refresh.sh")
-JOB_BODY = REFRESH + source("node.sh") + source(JOB_SCRIPT)
+ENTERING = source("entering.sh")
+JOB_BODY = REFRESH + source("node.sh") + f"jf_entering={quote(ENTERING)}\n" + source(JOB_SCRIPT)
 _SAVE_ENV = load(__package__, "save_env.sh")
 _SAVE_FUNCTIONS = load(__package__, "save_functions.sh")
 
@@ -117,11 +118,17 @@ class Setting:
 
     def command(self, argv: Sequence[str], prologue: str = "") -> str:
         """Build the file that enters the working folder, runs the prologue and executes the command."""
+        return self.preamble(prologue) + self.launch(argv)
+
+    def preamble(self, prologue: str) -> str:
         lines = [*(['jf_stage_in "$1"'] if self.has_inputs else []), *self._opening()]
         if prologue:
             lines += [f"jf_prologue {quote(prologue)}", 'jf_enter "$jf_work"']
-        if self.subfolder:
-            lines.append(f"jf_enter {quote(self.subfolder)}")
+        return "\n".join([*lines, ""])
+
+    def launch(self, argv: Sequence[str]) -> str:
+        """Build the lines that open the streams and execute the command."""
+        lines = [f"jf_enter {quote(self.subfolder)}"] if self.subfolder else []
         lines += [f"jf_need {self.container[0] if self.container else quote(argv[0])}", *self._redirections()]
         if self.container:
             return "\n".join([*lines, " ".join(["exec", *self.container, join(argv)]), ""])
@@ -146,16 +153,22 @@ class Setting:
 
     def _opening(self) -> list[str]:
         """Build the lines that enter the working folder and export the variables."""
-        exports = _container_exports if self.container else _exports
         return [
             *self.finding_work_dir(),
             'jf_enter "$jf_work"',
             *(f'export {name}="{expression}"' for name, expression in self.computed_env.items()),
             *self.scheduler_lines,
-            *exports(self.env),
-            *self.by_position(lambda own: "; ".join([*exports(own), " ".join(["set --", *_special(own)])])),
+            *self.exports(self.env),
+            *self.by_position(self.own_line),
             "jf_functions",
         ]
+
+    def exports(self, env: Mapping[str, str]) -> list[str]:
+        return _container_exports(env) if self.container else _exports(env)
+
+    def own_line(self, own: Mapping[str, str]) -> str:
+        """Build the line that sets one task's variables."""
+        return "; ".join([*self.exports(own), " ".join(["set --", *_special(own)])])
 
     def by_position(self, line: Callable[[Mapping[str, str]], str]) -> list[str]:
         """Build a `case` that runs each task's own line. It is empty for a plain job."""

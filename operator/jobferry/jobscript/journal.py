@@ -13,7 +13,7 @@ from shlex import quote
 from pydantic import ValidationError
 
 from jobferry.api import names
-from jobferry.api.campaign import MAX_TASKS
+from jobferry.api.campaign import MAX_PACKED_TASKS
 from jobferry.api.formats import FORMAT
 from jobferry.api.job import BatchJob
 from jobferry.api.lineage import KNOWN_TOKENS, Lineage
@@ -135,7 +135,7 @@ def _checked(text: str, path: str) -> tuple[_Stored | None, str]:
         words[:2] == [str(lineage.serial), lineage.head or _NO_HEAD]
         and lineage.id == PurePosixPath(path).name
         and not (status.attempt and array)
-        and (not array or array.remaining.bit_length() <= array.total <= MAX_TASKS)
+        and (not array or array.remaining.bit_length() <= array.total <= MAX_PACKED_TASKS)
         and all(re.fullmatch(PATH_SAFE_TOKEN, token) for token in tokens)
         and all(_is_of(one.folder, path) for one in (place, lineage.expired_at) if one)
     )

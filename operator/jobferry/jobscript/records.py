@@ -16,7 +16,7 @@ SWEPT = "swept"
 """Stands among a folder's files, where the job's folder has no mark of a format."""
 NATIVE_ID = r"[A-Za-z0-9][\w.@\[\]-]{0,127}"
 
-_HINT = re.compile(rf"({ISSUED_TOKEN})\.(start|end)\.({NATIVE_ID})", re.ASCII)
+_HINT = re.compile(rf"({ISSUED_TOKEN})\.(start|end|news)\.({NATIVE_ID})", re.ASCII)
 _RESULT = re.compile(
     r"^result ([\w.-]{1,63}) ((?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=)?)$",
     re.MULTILINE | re.ASCII,
@@ -47,11 +47,13 @@ class FileHint:
     token: str
     ended: bool
     native_id: str
+    is_news: bool = False
+    """It is an allocation's, and says only that its tasks have moved on."""
 
 
 def parse_hints(names: str) -> list[FileHint]:
     found = filter(None, map(_HINT.fullmatch, names.split("\n")))
-    return [FileHint(match[1], match[2] == "end", match[3]) for match in found]
+    return [FileHint(match[1], match[2] == "end", match[3], match[2] == "news") for match in found]
 
 
 def parse_folder(heads: str, clock_offset: float) -> Traces:

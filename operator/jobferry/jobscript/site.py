@@ -95,6 +95,10 @@ class Site:
         """The absolute workRoot, once the site has been opened."""
 
     @property
+    def has_spare_sessions(self) -> bool:
+        return self._shell.transport.has_spare_sessions
+
+    @property
     def hints(self) -> str:
         assert self.root
         return hints_folder(self.root, self.backend_uid)

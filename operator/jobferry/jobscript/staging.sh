@@ -120,6 +120,12 @@ jf_link() {
     [ "$(readlink "$jf_target")" = "$2" ] || jf_problem "cannot link $1 to $2, since something else is there"
 }
 
+# jf_link_packed PATH FOLDER /NAME: a packed task that has written nothing has left no folder.
+jf_link_packed() {
+    [ -d "$2$3" ] || mkdir "$2$3" 2>/dev/null || jf_refresh "$2"
+    jf_link "$1" "$2$3"
+}
+
 # jf_once FILE COMMAND...: unless the file exists, one task runs the command that makes it. That task keeps
 # its lock fresh while the others wait.
 jf_once() {
@@ -141,19 +147,31 @@ jf_once() {
     return $jf_status
 }
 
-# jf_pull PROGRAM SOURCE FILE
-jf_pull() { jf_once "$3" jf_pull_alone "$@"; }
+# jf_pull PROGRAM SOURCE FILE CACHE: runs share the image's CACHE and take turns at it, so the registry is asked
+# for the tag each time, and for the layers only once the tag has moved.
+jf_pull() { jf_once "$3" jf_pull_in_turn "$@"; }
+jf_pull_in_turn() (
+    (umask 077 && mkdir -p "$4" && touch "$4") || jf_problem "cannot make the folder $4" || exit
+    jf_once "$4/turn" jf_pull_alone "$@"
+)
+# jf_share_image FILE CACHE: makes the file a link to its twin in the cache, and drops all else from that.
+jf_share_image() {
+    rm -rf "$2/cache/blob"
+    for jf_cached in "$2"/cache/*/*; do
+        if ! cmp -s "$jf_cached" "$1"; then rm -rf "$jf_cached"; elif ln "$jf_cached" "$1.link"; then mv -f "$1.link" "$1"; fi
+    done
+} 2>/dev/null
 jf_pull_alone() {
     # Where it has just failed, the rest of an array does not ask the registry again.
     if [ -z "$(find "$3.failed" -mmin -1 2>/dev/null)" ]; then
         for jf_pause in ${jf_pauses%% *} ''; do
-            APPTAINER_CACHEDIR=${APPTAINER_CACHEDIR:-$3.cache} SINGULARITY_CACHEDIR=${SINGULARITY_CACHEDIR:-$3.cache} \
+            APPTAINER_CACHEDIR=${APPTAINER_CACHEDIR:-$4} SINGULARITY_CACHEDIR=${SINGULARITY_CACHEDIR:-$4} \
                 "$1" --silent pull --force "$3.new" "$2" 2>"$jf_tmp/errors" 7>&- &&
-                mv -f "$3.new" "$3" && break
+                { jf_share_image "$3.new" "$4"; mv -f "$3.new" "$3"; } && break
             [ -z "$jf_pause" ] || sleep "$jf_pause"
         done
         [ -f "$3" ] || tail -n 1 "$jf_tmp/errors" >"$3.failed"
-        rm -rf "$3.cache" "$3.new"
+        rm -rf "$3.new" "$3.new.link"
     fi
     [ -f "$3" ] || jf_problem "cannot pull the image $2: $(cat "$3.failed")"
 }

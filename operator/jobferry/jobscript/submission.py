@@ -39,6 +39,8 @@ class Submission:
     """The digests of the uploads that the site must have."""
     entry: Entry | None = None
     """What it compares with the site's journal, and leaves there."""
+    listing: str = ":"
+    """A call that adds its tasks to their array's list."""
 
     @property
     def marker(self) -> str:
@@ -67,6 +69,7 @@ class Submission:
             "write": " && ".join(f'{printing(self.files[name])} >"$1"/{name}' for name in names),
             "is_ready": join(["jf_on_login", "inputs", folder.path, *self.staged]) if self.staged else ":",
             "has_uploads": " && ".join([*(join(["test", "-d", tree]) for tree in trees), ":"]),
+            "list": self.listing,
             "send": self.command,
             "entry": printing(self.entry.text) if self.entry and first_of_job else "false",
         }

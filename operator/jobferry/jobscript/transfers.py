@@ -93,6 +93,8 @@ def _upload(spec: Input, plan: Plan, folder: JobFolder | None) -> str:
 def _input(one: ResolvedInput, place: int, keys: Mapping[str, str], layout: Layout) -> str:
     """Build the line that links, fetches or copies one input."""
     spec, origin = one.input, f'"$jf_origin_{place}"'
+    if one.folder and one.may_lack_folder:
+        return f"jf_link_packed {_word(spec.path)} {shell_path(one.folder)} {origin}"
     if one.folder:
         return f"jf_link {_word(spec.path)} {shell_path(one.folder)}" + (origin if one.counterpart else "")
     if one.counterpart:

@@ -11,6 +11,18 @@ from jobferry.api.token import Token
 from jobferry.api.versions import Snapshot, UpstreamRun
 from jobferry.lifecycle.evidence import Refused, Retryable
 
+PACK_MARGIN = 60
+"""How much longer than a task's time limit an allocation's must be, in seconds."""
+
+
+@dataclass(frozen=True)
+class Packing:
+    """Describes the allocations of a packed array, with the defaults and its parallelism applied."""
+
+    allocations: int
+    slots: int
+    time_limit: float
+
 
 @dataclass(frozen=True, kw_only=True)
 class BackendView:
@@ -54,6 +66,7 @@ class BackendView:
     numbers: str | None = None
     """A digest of the numbers that this directive gives to the tasks."""
     array_from_script: bool = False
+    packing: Packing | None = None
     record: str | None = None
     """Where an array's failures are listed."""
     secrets_version: str | None = None

@@ -12,7 +12,7 @@ from jobferry.api.versions import Snapshot
 Fields = Mapping[str, Any]
 
 
-def _fields(names: str, **parts: set[str]) -> Fields:
+def _fields(names: str, **parts: object) -> Fields:
     """Build a selection of fields for `model_dump`, from whole fields and from parts of nested ones."""
     return dict.fromkeys(names.split(), True) | parts
 
@@ -28,10 +28,13 @@ WORK_FIELDS = _fields(
 RUN_FIELDS = _fields("run_id")
 # What the scheduler is asked for. An edit submits a queued job anew, and runs a failed one again.
 REQUEST_FIELDS = _fields(
-    "backend backend_kind resources time_limit time_limit_warning queue account native_args privileged pod"
+    "backend backend_kind resources time_limit time_limit_warning queue account native_args privileged pod",
+    array={"pack": {"slots", "time_limit"}},
 )
 # Settings that no scheduler sees. An edit runs a failed job again, and takes no job out of its queue.
-POLICY_FIELDS = _fields("retry retry_id queue_timeout", array={"parallelism", "max_failed"})
+POLICY_FIELDS = _fields(
+    "retry retry_id queue_timeout", array={"parallelism": True, "max_failed": True, "pack": {"allocations"}}
+)
 # An edit runs the tasks that it names again, and nothing else.
 TASK_FIELDS = _fields("rerun_tasks")
 # These steer the job, and an edit runs nothing again.
@@ -167,7 +170,7 @@ def start_over(spec: JobSpec, status: JobStatus, *, new_run: bool = False) -> Jo
     if status.privileged and status.privileged.granted:
         fresh = fresh.but(privileged=status.privileged)
     if status.array:
-        array = status.array.but(cursor=0, cohorts=[], failure=None, halted=None)
+        array = status.array.but(cursor=0, cohorts=[], failure=None, halted=None, setbacks=None)
         if status.expired:
             return fresh.but(array=array.but(placement=array.placement.but(folder=None)))
         # The retry may find nothing to submit, and other jobs still need the folder.

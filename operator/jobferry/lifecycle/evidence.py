@@ -1,9 +1,10 @@
 """What is known about an attempt, in terms that are the same on every backend."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import Enum, auto
+from typing import NamedTuple
 
 from jobferry.api.status import JobStatus, Reason
 
@@ -69,6 +70,38 @@ class Record:
     """In bytes."""
 
 
+class TaskEnd(NamedTuple):
+    """Holds how a packed task has ended without success. It is parsed only once it is counted."""
+
+    allocation: str
+    is_interrupted: bool
+    """Its allocation was told to stop, so the reason is that one's."""
+    read: Callable[[], tuple[Record, Reason | None]]
+    """Gives its record, and the worker's verdict if it has passed its time or memory."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PackNews:
+    """Describes what has become of a batch of packed tasks. Its sets are of positions."""
+
+    is_sealed: bool = False
+    """No worker can claim further tasks."""
+    is_bare: bool = False
+    """It has no files, so it was never written or has been purged."""
+    is_swept: bool = False
+    """Nor has the job's folder a mark."""
+    succeeded: int = 0
+    failed: int = 0
+    returned: int = 0
+    """They never started, and now never will."""
+    started: Mapping[str, int] = field(default_factory=dict)
+    """By allocation, those that have started and have no result."""
+    ends: Mapping[int, TaskEnd] = field(default_factory=dict, compare=False)
+    """For each that has failed."""
+    settled: frozenset[str] = frozenset()
+    """The allocations that were over before this was read, and whose tasks are all accounted for."""
+
+
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Observation:
     """Describes what a backend saw of one attempt at one moment."""
@@ -109,6 +142,7 @@ class Observation:
     privileged: bool | None = None
     entry: "EarlierRun | None" = field(default=None, compare=False)
     """The job's entry in the site's journal, where the attempt has ended without a record."""
+    pack: PackNews | None = None
 
     @property
     def is_live(self) -> bool:

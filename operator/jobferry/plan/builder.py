@@ -10,7 +10,7 @@ from jobferry.api.backend import BackendSpec
 from jobferry.api.job import BatchJob, JobSpec, Resources, Settings
 from jobferry.api.status import Reason
 from jobferry.errors import Refusal
-from jobferry.plan import fields, files, limits, native, scripted, sizes
+from jobferry.plan import fields, files, limits, native, packing, scripted, sizes
 from jobferry.plan.capabilities import Capabilities
 from jobferry.plan.model import SHELL_VARIABLE, Plan
 from jobferry.plan.native import Option
@@ -76,6 +76,8 @@ def make_plan(
     if not capabilities.runs_nothing:
         plan = scripted.with_array(plan, Numbering.of(options))
     plan = scripted.with_script(plan, options, capabilities)
+    if not capabilities.runs_nothing:
+        plan = packing.with_packing(plan, backend)
     if backend.parallel_queue and plan.parallel and "queue" not in {*asked, *set_natively}:
         plan = replace(plan, queue=backend.parallel_queue)
     limits.check_values(resources, plan.time_limit, plan.queue, plan.account, backend.limits)

@@ -1,8 +1,8 @@
 """Names the fields of a job's spec by path, such as resources.disk, and finds those that a job uses.
 
 A backend lists the paths that it honours. A path covers everything below it, except that the fields of
-`resources` and of an output, `inputs.upload` and `array.key` each have a path of their own, since
-backends differ in them.
+`resources` and of an output, `inputs.upload`, `array.key` and `array.pack` each have a path of their own,
+since backends differ in them.
 """
 
 from collections.abc import Iterator
@@ -35,7 +35,7 @@ BY_JOB_SCRIPT = BASIC | {
     *("outputs.path", "outputs.url", "outputs.secretName", "outputs.result", "outputs.optional"),
 }
 """What a backend honours once it runs jobferry's shell code around the command."""
-WITH_LOGIN = BY_JOB_SCRIPT | {"inputs.upload"}
+WITH_LOGIN = BY_JOB_SCRIPT | {"inputs.upload", "array.pack"}
 """What a backend honours if the operator also has a shell on its site."""
 
 # One node, one task and no GPU are what every backend gives.
@@ -51,7 +51,7 @@ def every_path() -> frozenset[str]:
     """The path of each field that a spec can have."""
     parts: dict[str, type[BaseModel]] = {"": JobSpec, "resources.": Resources, "outputs.": Output}
     paths = {prefix + to_camel(name) for prefix, model in parts.items() for name in model.model_fields}
-    return frozenset(paths - {"resources"} | {"inputs.upload", "array.key"})
+    return frozenset(paths - {"resources"} | {"inputs.upload", "array.key", "array.pack"})
 
 
 def used_by(spec: JobSpec, defaults: Defaults) -> set[str]:
@@ -67,7 +67,7 @@ def used_by(spec: JobSpec, defaults: Defaults) -> set[str]:
     }
     used |= resources(*(name for name, value in amounts.items() if _USUAL_RESOURCES.get(name) != value))
     used |= {"inputs.upload" for one in spec.inputs if one.upload}
-    used |= {"array.key"} if spec.array and spec.array.key else set()
+    used |= {f"array.{name}" for name in ("key", "pack") if spec.array and getattr(spec.array, name)}
     return used | {f"outputs.{name}" for output in spec.outputs for name in _set_in(output)}
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from jobferry.api import units
 from jobferry.api.attempt import Attempt
 from jobferry.api.job import BatchJob, Resources
+from jobferry.lifecycle.decision import Packing
 from jobferry.plan.native import Count, Option
 from jobferry.plan.numbering import Numbering
 from jobferry.plan.resolved import ResolvedReferences
@@ -72,6 +73,8 @@ class Plan:
     attempt: int = 1
     array_size: int = 0
     """Of the scheduler's own array, where one submission carries several tasks."""
+    packing: Packing | None = None
+    """Set if its tasks run inside allocations. Its resources and time limit are still those of one task."""
 
     @property
     def working_dir(self) -> str | None:
@@ -149,7 +152,8 @@ class Plan:
     @property
     def parallel(self) -> bool:
         """True if the job takes more than one CPU."""
-        return max(self.cpus_per_node, self.resources.nodes or 1, *map(self.native_count, Count)) > 1
+        slots = self.packing.slots if self.packing else 1
+        return max(slots, self.cpus_per_node, self.resources.nodes or 1, *map(self.native_count, Count)) > 1
 
     def native_count(self, what: Count) -> int:
         """Return the count that the native options give, or the lower end of their range, or 0."""

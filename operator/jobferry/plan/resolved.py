@@ -52,6 +52,8 @@ class ResolvedInput:
     """The indexes of that job's tasks whose files do not count, or = and the only one whose files do."""
     counterpart: Callable[[int], Counterpart] | None = None
     """Gives a task's own origin by its index, where the other job is followed task by task."""
+    may_lack_folder: bool = False
+    """That job's tasks were packed, so one that has written nothing has no folder."""
 
 
 @dataclass(frozen=True, kw_only=True)

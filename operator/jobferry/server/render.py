@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
+from jobferry.api import indexes
 from jobferry.api.job import BatchJob
 from jobferry.api.status import JobStatus
 from jobferry.api.token import Token
@@ -20,6 +21,8 @@ from jobferry.errors import Refusal
 from jobferry.kube.client import SECRETS, Api, Object, Resource
 from jobferry.lifecycle.array.refill import LARGEST_BATCH
 from jobferry.lifecycle.evidence import Retryable
+from jobferry.plan import packing
+from jobferry.plan.model import Plan
 
 _TOKEN = Token("jfxxxxxxxxxxxx")
 
@@ -68,7 +71,20 @@ async def render(api: Api, backends: BackendReconciler, job: BatchJob) -> Object
     launches = [
         Launch(handle=replace(handle, token=token, index=index), plan=plan) for token, index in tokens.items()
     ]
+    if plan.packing:
+        launches = _packed(handle, plan, min(view.task_count, LARGEST_BATCH))
     return answer | _encoded(backend.preview(launches))
+
+
+def _packed(handle: Handle, plan: Plan, size: int) -> list[Launch]:
+    """Return the launches of a packed array's first batch and first allocation."""
+    assert plan.packing
+    handle = replace(handle, pack="QUEUE")
+    allocation = replace(handle, token=handle.token.task(0), slots=plan.packing.slots)
+    return [
+        Launch(handle=replace(handle, tasks=indexes.below(size)), plan=plan),
+        Launch(handle=allocation, plan=packing.with_totals(plan)),
+    ]
 
 
 def _encoded(preview: Preview) -> Object:

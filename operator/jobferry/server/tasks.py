@@ -46,17 +46,11 @@ def described(
     state: ArrayState, rows: Rows, page: list[int], results: Mapping[int, Staged] | None
 ) -> list[Object]:
     """Describe the tasks. `results` is None unless they were asked for."""
-    started = indexes.of(
-        index
-        for batch in state.batches
-        for position, index in enumerate(indexes.members(batch.indexes))
-        if batch.started >> position & 1
-    )
     states = {
         "Succeeded": state.succeeded,
         "DependencyFailed": state.unmet,
         "Failed": state.failed,
-        "Running": started,
+        "Running": state.started,
         "Queued": state.live,
         "Pending": -1,
     }

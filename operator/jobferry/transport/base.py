@@ -39,6 +39,11 @@ class Transport(ABC):
     def is_connected(self) -> bool:
         return False
 
+    @property
+    def has_spare_sessions(self) -> bool:
+        """False if the site limits its sessions, so that several at once would hold up the polls."""
+        return True
+
     async def can_idle(self) -> bool:
         """True if a command may sit waiting without holding up the others."""
         return True

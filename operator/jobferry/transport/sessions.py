@@ -9,7 +9,7 @@ from jobferry.errors import BackendError, NotReadyReason
 from jobferry.transport.base import read_reply
 
 # sshd allows ten sessions a connection by default.
-MAX_SESSIONS = 6
+MAX_SESSIONS = 8
 # sshd frees a session a moment after it ends, and an abandoned one only when its command does.
 _PAUSES = (0.01, 0.05, 0.2, 0.5, 1, 2, 5)
 
@@ -45,7 +45,11 @@ class SessionPool:
             self._probed = True
             # Two waits for hints can overlap, and must leave a session for the rest.
             await asyncio.gather(*(self.run("true", b"") for _ in range(3)))
-        return self._limit == MAX_SESSIONS
+        return not self.has_met_limit
+
+    @property
+    def has_met_limit(self) -> bool:
+        return self._limit < MAX_SESSIONS
 
     async def _open(self, command: str) -> asyncssh.SSHClientProcess[bytes] | None:
         """Open a session, or lower the limit and return None if the site allows no further one.
@@ -76,6 +80,6 @@ class SessionPool:
             reply = await read_reply(process.stdout)
         finally:
             process.close()
-        if self._limit < MAX_SESSIONS:
+        if self.has_met_limit:
             await process.wait_closed()
         return reply

@@ -61,6 +61,10 @@ class SshTransport(Transport):
     def is_connected(self) -> bool:
         return self._sessions is not None and not self._sessions.connection.is_closed()
 
+    @property
+    def has_spare_sessions(self) -> bool:
+        return self._sessions is not None and not self._sessions.has_met_limit
+
     async def run(self, command: str, stdin: bytes) -> bytes:
         self._commands += 1
         try:
@@ -83,7 +87,7 @@ class SshTransport(Transport):
         if self._is_attended:
             raise BackendError(
                 NotReadyReason.LOGIN_REQUIRED,
-                "Somebody else is logging in to this backend. One that was left open ends within four minutes",
+                "Somebody else is logging in to this backend. One left open ends within four minutes",
             )
         self._is_attended = True
         try:

@@ -4,9 +4,10 @@ import contextlib
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from typing import TypeVar
 
 from jobferry import clock
 from jobferry.api import units
@@ -32,6 +33,7 @@ from jobferry.backends.scheduler.cancels import Cancels, claimed_id, ended_long_
 from jobferry.backends.scheduler.driver import Driver, ListedJob, Listing, Replies, Steps
 from jobferry.backends.scheduler.files import SharedFolderFiles
 from jobferry.backends.scheduler.journal import SharedFolderJournal
+from jobferry.backends.scheduler.packs import PackedBatches
 from jobferry.backends.scheduler.submitting import Submitter, folder_of
 from jobferry.backends.scheduler.tracing import is_plain, is_purged, trace
 from jobferry.errors import BackendError
@@ -44,6 +46,8 @@ from jobferry.plan.model import Plan
 from jobferry.plan.resolved import ResolvedReferences
 from jobferry.transport.base import Transport
 from jobferry.transport.shell import Shell
+
+T = TypeVar("T")
 
 # Keeps a command line far below the system's limit.
 _IDS_PER_CANCEL = 5000
@@ -80,6 +84,7 @@ class BatchSystem(Backend):
             self._shell, self.spec.work_root or "~/.jobferry", resource.metadata.uid + context.suffix
         )
         self._submitter = Submitter(driver, self._site, context.meter)
+        self._packs = PackedBatches(self._shell)
         self.files = SharedFolderFiles(self._shell, self._site)
         self.journal = SharedFolderJournal(self._site, self.site, self.accounting_delay, context.is_read)
         self._live_ids: dict[str, tuple[str, ...]] = {}
@@ -119,6 +124,9 @@ class BatchSystem(Backend):
 
     def throttle_group(self, launch: Launch) -> Hashable:
         plan = launch.plan
+        # No limit of the scheduler's concerns a batch of packed tasks.
+        if launch.handle.tasks:
+            return "packed"
         # A slow transfer must hold up no other job.
         if self.spec.stage_on == "Login" and (plan.resolved.sources or plan.job.spec.image):
             return plan.job.metadata.uid
@@ -128,21 +136,31 @@ class BatchSystem(Backend):
         for launch in launches:
             self.journal.will_write(launch.handle.namespace, launch.handle.name)
         answers = await self._submitter.submit(launches)
+        self._packs.add(launch.handle for launch in launches if launch.handle.token in answers)
         for token, answer in answers.items():
-            if isinstance(answer, Observation) and answer.native_id:
+            if isinstance(answer, Observation) and answer.native_id not in (None, token):
+                assert answer.native_id
                 self._live_ids[token] = (*self._live_ids.get(token, ()), answer.native_id)
         return answers
 
     def preview(self, launches: Sequence[Launch]) -> Preview:
-        first = self._submitter.preview(launches)
-        return Preview(parts=first.files, folder=first.folder.path, command=first.command)
+        packed, jobs = _split(launches, lambda launch: launch.handle.tasks)
+        first = self._submitter.preview(jobs)
+        tasks = (
+            {f"batch/{name}": text for name, text in self._submitter.preview(packed).files.items()}
+            if packed
+            else {}
+        )
+        return Preview(parts={**first.files, **tasks}, folder=first.folder.path, command=first.command)
 
     async def observe(self, handles: Sequence[Handle]) -> dict[str, Observation]:
         self.journal.forget_orphans(handle.folder for handle in handles)
+        self._packs.keep_only(handles)
+        batches, jobs = _split(handles, _is_packed)
         with self._noting_failure():
-            seen = await self._observe([*handles, *self.journal.orphans_attempts()])
+            seen = await self._observe([*jobs, *self.journal.orphans_attempts()])
         await self.journal.clean_up_orphans(seen)
-        return seen
+        return seen | await self._packs.observe(batches, seen)
 
     @contextlib.contextmanager
     def _noting_failure(self) -> Iterator[None]:
@@ -240,6 +258,8 @@ class BatchSystem(Backend):
         return self._own_jobs.but(total_cpus=cpus.total, free_cpus=cpus.free) if cpus else self._own_jobs
 
     async def stop(self, handles: Sequence[Handle], *, even_if_started: bool) -> set[str]:
+        batches, handles = _split(handles, _is_packed)
+        await self._packs.seal(batches)
         traces = await self._site.read([folder_of(handle) for handle in handles], seal=True)
         sealed = {token for token, found in traces.items() if found.holder == SEAL}
         ids = await self._ids([h for h in handles if even_if_started or h.token in sealed], traces)
@@ -254,8 +274,11 @@ class BatchSystem(Backend):
         return sealed - {handle.token for handle in handles if is_purged(handle, traces[handle.token])}
 
     async def confirm_ends(self, handles: Sequence[Handle]) -> dict[str, Observation]:
-        traces = await self._site.read([folder_of(handle) for handle in handles])
-        return {token: end for token, found in traces.items() if (end := self._cancels.end(token, found))}
+        batches, jobs = _split(handles, _is_packed)
+        traces = await self._site.read([folder_of(handle) for handle in jobs])
+        ends = {token: end for token, found in traces.items() if (end := self._cancels.end(token, found))}
+        self._packs.add(jobs)
+        return ends | await self._packs.observe(batches, ends)
 
     async def _ids(self, handles: Sequence[Handle], traces: dict[str, Traces]) -> dict[str, set[str]]:
         """Find the ids to cancel, by token: those last listed, or the one in the claim, status or receipt."""
@@ -282,9 +305,14 @@ class BatchSystem(Backend):
 
     async def _hints(self, pace: HintPace) -> list[Hint]:
         running = Observation(stage=Stage.RUNNING, native_state=self._driver.running_state, claim=Claim.HELD)
+        of_workers, hints = _split(await self._site.await_hints(pace), lambda hint: hint.is_news)
+        news = await self._packs.news({hint.token for hint in of_workers})
         return [
-            Hint(Token(hint.token), None if hint.ended else replace(running, native_id=hint.native_id))
-            for hint in await self._site.await_hints(pace)
+            *(
+                Hint(Token(one.token), None if one.ended else replace(running, native_id=one.native_id))
+                for one in hints
+            ),
+            *(Hint(Token(token), seen) for token, seen in news.items()),
         ]
 
     async def log_tail(self, handle: Handle) -> tuple[list[str], list[str]]:
@@ -395,6 +423,15 @@ class BatchSystem(Backend):
             if replies["cancel"].status:
                 error = replies["cancel"].words[-300:]
         return error
+
+
+def _split(items: Sequence[T], test: Callable[[T], object]) -> tuple[list[T], list[T]]:
+    """Return the items that pass a test, and the others."""
+    return [*filter(test, items)], [*itertools.filterfalse(test, items)]
+
+
+def _is_packed(handle: Handle) -> bool:
+    return bool(handle.tasks)
 
 
 def _was_given_up(seen: Observation) -> bool:

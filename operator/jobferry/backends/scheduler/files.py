@@ -1,7 +1,8 @@
 """Works on the files of users' jobs in the shared folder of a batch system."""
 
 from collections.abc import Mapping, Sequence
-from shlex import join
+from itertools import islice
+from shlex import join, quote
 
 from jobferry.api.token import Token
 from jobferry.backends.contract import JobFiles
@@ -16,7 +17,8 @@ from jobferry.transport.shell_source import load
 from jobferry.uploads.store import UploadStore
 
 _TASKS = load("jobferry.jobscript", "login/tasks.sh")
-_LINE_BYTES, _REPORT_BYTES = 100, 8192
+_LINE_BYTES, _REPORT_BYTES, _LIST_BYTES = 100, 8192, 4 * MAX_READ
+_MOST_ATTEMPTS = 2000
 # Each may take a program of its own to move.
 _FOLDERS_PER_CALL = 2000
 
@@ -30,7 +32,27 @@ class SharedFolderFiles(JobFiles):
 
     async def attempts(self, folder: str, run: int, index: int) -> dict[str, int]:
         piece = await self._reader.piece(folder, attempt_index.place(run, index), -MAX_READ)
-        return attempt_index.parse(piece.data.decode(errors="replace") if piece else "")
+        own = attempt_index.parse(piece.data.decode(errors="replace") if piece else "")
+        submitted = attempt_index.submitted(await self._submissions(folder, run), [index])
+        numbers = {str(token): number for _, token, number in islice(submitted, _MOST_ATTEMPTS)}
+        if not numbers:
+            return own
+        script = f"{_TASKS}\ncd {quote(folder)} && {join(['jf_have_started', *numbers])}"
+        started = (await self._reader.pipe(script))[1].decode(errors="replace").split()
+        return own | {token: numbers[token] for token in reversed(numbers) if token in started}
+
+    async def _submissions(self, folder: str, run: int) -> str:
+        """Read the end of the list of an array's submissions."""
+        piece = await self._reader.piece(folder, attempt_index.list_place(run), -_LIST_BYTES)
+        data = piece.data if piece else b""
+        while (
+            piece and piece.data and len(data) < _LIST_BYTES and piece.offset + len(piece.data) < piece.size
+        ):
+            piece = await self._reader.piece(
+                folder, attempt_index.list_place(run), piece.offset + len(piece.data)
+            )
+            data += piece.data if piece else b""
+        return data.decode(errors="replace")
 
     async def logs(self, folder: str, token: Token, offsets: Mapping[str, int]) -> dict[str, Piece]:
         return await self._reader.logs(folder, token.steps, offsets)
@@ -47,13 +69,14 @@ class SharedFolderFiles(JobFiles):
 
     async def reports(self, folder: str, run: int, indexes: Sequence[int]) -> dict[int, Staged]:
         """Read, by index, what each task's latest attempt has reported of its outputs."""
-        notes = {index: "/".join(attempt_index.place(run, index)) for index in indexes}
-        ends = await self._reader.ends(folder, [*notes.values()], "tail", _LINE_BYTES)
-        paths = {
-            index: f"{Token([*tokens][-1]).joined_by('/')}/staged-outputs"
-            for index, note in notes.items()
-            if (tokens := attempt_index.parse(ends.get(note, "")))
-        }
+        submitted = attempt_index.submitted(await self._submissions(folder, run), indexes, latest_only=True)
+        latest = {index: token for index, token, _ in submitted}
+        notes = {index: "/".join(attempt_index.place(run, index)) for index in indexes if index not in latest}
+        ends = await self._reader.ends(folder, [*notes.values()], "tail", _LINE_BYTES) if notes else {}
+        for index, note in notes.items():
+            if tokens := attempt_index.parse(ends.get(note, "")):
+                latest[index] = Token([*tokens][-1])
+        paths = {index: f"{token.joined_by('/')}/staged-outputs" for index, token in latest.items()}
         texts = await self._reader.ends(folder, [*paths.values()], "head", _REPORT_BYTES)
         found = {index: records.parse_report(texts.get(path, "")) for index, path in paths.items()}
         return {index: report for index, report in found.items() if report}

@@ -1,18 +1,23 @@
 """Turns launches into submissions for a batch system, and their receipts into answers."""
 
+import asyncio
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
 
+from jobferry.api import indexes
 from jobferry.api.status import Reason
 from jobferry.api.token import Token
 from jobferry.backends import attempt_files
 from jobferry.backends.contract import SUBMISSIONS_PER_CALL, Handle, Launch
+from jobferry.backends.scheduler import packs
 from jobferry.backends.scheduler.driver import TIMED_OUT, Complaint, Driver
 from jobferry.jobscript import attempt_index, job_files
 from jobferry.jobscript.journal import Entry
 from jobferry.jobscript.layout import AttemptFolder, JobFolder
+from jobferry.jobscript.pack.folders import FUNCTIONS
 from jobferry.jobscript.site import Site
 from jobferry.jobscript.submission import Submission
 from jobferry.lifecycle.array.refill import LARGEST_BATCH
@@ -24,6 +29,8 @@ Answers = dict[str, Observation | SubmitError]
 
 # Past this, the other jobs wait for the next session.
 _BYTES_PER_CALL = 4 * 2**20
+# Fewer are not worth another login shell.
+_JOBS_PER_SESSION = 4
 # A login session's folders and sockets do not exist on a compute node.
 _DROP_SESSION = (
     "unset XDG_RUNTIME_DIR XDG_SESSION_CLASS XDG_SESSION_ID XDG_SESSION_TYPE DBUS_SESSION_BUS_ADDRESS"
@@ -55,24 +62,31 @@ class Submitter:
         self._driver, self._site, self._meter = driver, site, meter
         self._size_limit = self._size = LARGEST_BATCH if driver.arrays else 1
         """An array that is too large, or that a cap on jobs keeps out, is halved until it is taken."""
+        self._is_trusted = False
+        """The scheduler has taken all of the latest submissions, so it may be sent several at once."""
 
     def forget_limit(self) -> None:
         """Forget the largest size of an array. It may have been one queue's alone, or have been raised."""
         self._size_limit = LARGEST_BATCH if self._driver.arrays else 1
 
     async def submit(self, launches: Sequence[Launch]) -> Answers:
-        """Submit as many launches as fit in one session, and return their answers by token."""
+        """Submit as many launches as fit in one round of sessions, and return their answers by token."""
         by_token = {launch.handle.token: launch for launch in launches}
+        most = self._driver.spec.max_concurrent_submissions
+        sessions = most if self._is_trusted and self._site.has_spare_sessions else 1
         submissions, size = {}, 0
-        for group in self._groups(by_token):
+        for group in self._groups(by_token, sessions * SUBMISSIONS_PER_CALL):
             if size < _BYTES_PER_CALL:
                 submission = submissions[group[0].handle.token] = self._submission(group)
                 size += sum(map(len, submission.files.values()))
+        packed = {token for token in submissions if by_token[token].handle.tasks}
+        functions = job_files.collect_functions(exported_only=not self._driver.starts_login_shell)
+        prelude = [_DROP_SESSION, functions, self._driver.submit_prelude, *([FUNCTIONS] if packed else [])]
+        self._is_trusted = False
         with self._meter.timing("submit"):
-            functions = job_files.collect_functions(exported_only=not self._driver.starts_login_shell)
-            prelude = "\n".join([_DROP_SESSION, functions, self._driver.submit_prelude])
-            receipts = await self._site.submit(list(submissions.values()), prelude)
-        self._meter.called("submit", sum(isinstance(receipt, Reply) for receipt in receipts.values()))
+            receipts = await self._send(_shares([*submissions.values()], sessions), "\n".join(prelude))
+        calls = (receipt for token, receipt in receipts.items() if token not in packed)
+        self._meter.called("submit", sum(isinstance(receipt, Reply) for receipt in calls))
         answers: Answers = {}
         untaken = []
         for token, receipt in receipts.items():
@@ -81,24 +95,35 @@ class Submitter:
                 tokens = _following(token, LARGEST_BATCH if self._driver.arrays else 1)
                 answers |= dict.fromkeys(tokens, receipt)
                 continue
-            read = self._read_receipt(token, receipt)
+            read = _published(token, receipt) if token in packed else self._read_receipt(token, receipt)
             answers |= read
             if not read or isinstance(read[token], Retryable):
                 untaken.append(submissions[token])
         await self._site.forget(untaken)
+        self._is_trusted = all(one.status == 0 for one in receipts.values() if isinstance(one, Reply))
         return {token: answer for token, answer in answers.items() if token in by_token}
+
+    async def _send(self, shares: list[list[Submission]], prelude: str) -> dict[Token, Reply | SubmitError]:
+        """Submit each share in a session of its own. One that fails cuts off no other."""
+        receipts: dict[Token, Reply | SubmitError] = {}
+        sessions = (self._site.submit(share, prelude) for share in shares)
+        for answer in await asyncio.gather(*sessions, return_exceptions=True):
+            if isinstance(answer, BaseException):
+                raise answer
+            receipts |= answer
+        return receipts
 
     def preview(self, launches: Sequence[Launch]) -> Submission:
         """Build the first submission that `submit` would make."""
-        return self._submission(self._groups({launch.handle.token: launch for launch in launches})[0])
+        return self._submission(self._groups({launch.handle.token: launch for launch in launches}, 1)[0])
 
-    def _groups(self, launches: dict[Token, Launch]) -> list[list[Launch]]:
+    def _groups(self, launches: dict[Token, Launch], most: int) -> list[list[Launch]]:
         """Group the launches, one group to a submission. With arrays, that is at most one of each batch."""
         groups: dict[str, list[Launch]] = {}
         size = min(self._size, self._driver.array_limit or self._size)
         for token in launches:
             key = token.batch if self._driver.arrays else token
-            if key not in groups and len(groups) < SUBMISSIONS_PER_CALL:
+            if key not in groups and len(groups) < most:
                 group = takewhile(launches.__contains__, _following(token, size))
                 groups[key] = [launches[member] for member in group]
         return list(groups.values())
@@ -109,11 +134,21 @@ class Submitter:
         plan = replace(launch.plan, array_size=len(group) if len(group) > 1 else 0)
         folder, given = folder_of(launch.handle), launch.handle.given_name if driver.lists_folders else None
         name = given or driver.job_name(launch.handle)
-        setting = attempt_files.setting_for(driver, plan, group, folder)
-        files = attempt_files.files(driver, plan, setting, folder, self._site.hints)
-        indexes = {task.handle.token: task.handle.index for task in group}
-        note = attempt_index.note(folder.job, plan.job.status.run or 1, plan.attempt, indexes)
-        files["command"] = note + str(files["command"])
+        entry = Entry.of(plan.job, folder.job, self._site.backend_uid) if plan.job.status.lineage else None
+        if launch.handle.tasks:
+            return packs.batch_submission(driver, launch, folder, entry)
+        listing = ":"
+        if launch.handle.slots:
+            plan, setting, files = packs.allocation_files(driver, plan, group, folder, self._site.hints)
+        else:
+            setting = attempt_files.setting_for(driver, plan, group, folder)
+            files = attempt_files.files(driver, plan, setting, folder, self._site.hints)
+            if folder.token.is_task:
+                members = indexes.of(task.handle.index or 0 for task in group)
+                listing = attempt_index.listing(folder.job, plan, folder.token, members)
+            else:
+                note = attempt_index.note(folder.job, plan.job.status.run or 1, plan.attempt, folder.token)
+                files["command"] = note + str(files["command"])
         command = (
             (f"echo jobferry-tasks {plan.array_size}\n" if plan.array_size else "")
             + "jf_save_functions &&\n"
@@ -129,7 +164,8 @@ class Submitter:
             work_dir=None if plan.working_dir else setting.work_dir,
             staged=[task.handle.token.position_text for task in group] if on_login else (),
             uploads=[one.upload for one in plan.job.spec.inputs if one.upload],
-            entry=Entry.of(plan.job, folder.job, self._site.backend_uid) if plan.job.status.lineage else None,
+            entry=entry,
+            listing=listing,
         )
 
     async def announced_ids(self, handles: Sequence[Handle]) -> dict[str, set[str]]:
@@ -191,6 +227,24 @@ def submit_error(complaint: Complaint | None, title: str, words: str, *, gave_up
         case None:
             lasting = gave_up and not _MAY_PASS.search(words)
             return Ambiguous(words, transient=False, refusal=refusal if lasting else None)
+
+
+def _shares(submissions: Sequence[Submission], most: int) -> list[list[Submission]]:
+    """Deal the submissions out to at most so many sessions. Those of one job stay together, and in order."""
+    jobs = {job: place for place, job in enumerate(dict.fromkeys(one.folder.job for one in submissions))}
+    count = min(most, math.ceil(len(jobs) / _JOBS_PER_SESSION))
+    return [[one for one in submissions if jobs[one.folder.job] % count == share] for share in range(count)]
+
+
+def _published(token: Token, receipt: Reply) -> Answers:
+    """Turn the receipt of a packed batch into an answer."""
+    if receipt.status:
+        return {
+            token: Retryable(
+                Reason.BACKEND_NOT_READY, f"Cannot write the job's files: {receipt.words}", own=True
+            )
+        }
+    return {token: Observation(stage=Stage.WAITING, native_id=token)}
 
 
 def _sized(receipt: Reply) -> tuple[int, Reply]:

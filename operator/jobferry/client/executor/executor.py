@@ -9,7 +9,7 @@ import tempfile
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass, field, replace
 from operator import itemgetter
@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, Unpack, cast
 
 from jobferry.api import names
-from jobferry.api.campaign import MAX_TASKS
+from jobferry.api.campaign import MAX_PACKED_TASKS, MAX_TASKS
 from jobferry.api.job import BatchJob
 from jobferry.client import creating, folders, manifests
 from jobferry.client.access import Access
@@ -68,7 +68,7 @@ class _Submission:
 
     folder: Path
     name: str
-    is_array: bool
+    array: Mapping[str, object] | None
     unwrap: Unwrap
     futures: list[Future[Any]] = field(default_factory=list)
     on_cancel: Callable[[], None] = lambda: None
@@ -129,7 +129,7 @@ class Executor(concurrent.futures.Executor):
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> JobFuture[T]:
         """Run one call as a job. It returns once the job exists, so later changes do not reach the call."""
-        (future,) = self._start(fn, [[(args, kwargs)]], itemgetter(0), is_array=False)
+        (future,) = self._start(fn, [[(args, kwargs)]], itemgetter(0), array=None)
         return future
 
     def map(
@@ -138,15 +138,20 @@ class Executor(concurrent.futures.Executor):
         *iterables: Iterable[Any],
         timeout: float | None = None,
         chunksize: int = 1,
+        pack: Mapping[str, object] | None = None,
     ) -> Iterator[T]:
-        """Run the calls as one array, `chunksize` to a task. Leaving the results early cancels the rest."""
+        """Run the calls as one array, `chunksize` to a task. Leaving the results early cancels the rest.
+
+        `pack` is as in `spec.array.pack`, such as {"allocations": 2, "slots": 16}.
+        """
         if chunksize < 1:
             raise ValueError("chunksize must be at least 1")
         calls = [(args, dict[str, Any]()) for args in zip(*iterables, strict=False)]
         tasks = [calls[start : start + chunksize] for start in range(0, len(calls), chunksize)]
-        if len(tasks) > MAX_TASKS:
-            raise JobferryError(f"An array has at most {MAX_TASKS} tasks; give a larger chunksize")
-        futures = self._start(fn, tasks, list, is_array=True) if tasks else []
+        if len(tasks) > (most := MAX_TASKS if pack is None else MAX_PACKED_TASKS):
+            raise JobferryError(f"An array has at most {most} tasks; give a larger chunksize")
+        array = {"count": len(tasks)} | ({} if pack is None else {"pack": dict(pack)})
+        futures = self._start(fn, tasks, list, array=array) if tasks else []
         end = None if timeout is None else time.monotonic() + timeout
 
         def results() -> Iterator[T]:
@@ -185,10 +190,10 @@ class Executor(concurrent.futures.Executor):
         tasks: Sequence[payload.Calls],
         unwrap: Unwrap,
         *,
-        is_array: bool,
+        array: Mapping[str, object] | None,
     ) -> list[JobFuture[Any]]:
         folder = Path(tempfile.mkdtemp(prefix="jobferry-call-"))
-        submission = _Submission(folder, getattr(function, "__name__", "call"), is_array, unwrap)
+        submission = _Submission(folder, getattr(function, "__name__", "call"), array, unwrap)
         futures = [JobFuture[Any](submission) for _ in tasks]
         submission.futures, submission.on_cancel = [*futures], lambda: self._cancelled(submission)
         try:
@@ -240,7 +245,7 @@ class Executor(concurrent.futures.Executor):
         more = dict(settings.get("spec", {}))
         inputs = [{"path": payload.FOLDER, "upload": digest, "shared": True}, *more.pop("inputs", [])]
         options = cast(RunOptions, dict(settings))
-        options["array"] = len(submission.futures) if submission.is_array else None
+        more |= {"array": submission.array} if submission.array else {}
         options["spec"] = {"deletionPolicy": "Delete", **more, "inputs": inputs}
         spec = (await creating.for_command(session, self._command, options, send=True))["spec"]
         return digest, manifests.job_of(

@@ -1,17 +1,21 @@
 """Adds the queue's limit, and what to change, to a scheduler's word that a job cannot start."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+from jobferry.api.backend import QueueLimits
 from jobferry.api.job import BatchJob
 from jobferry.api.status import Reason
 from jobferry.api.token import Token
+from jobferry.backends.contract import Handle
 from jobferry.controller.job.attempts import live_attempts
 from jobferry.controller.job.placement import Target
 from jobferry.controller.job.preflight import Preflight
 from jobferry.controller.job.references import References
 from jobferry.controller.job.state import Progress
 from jobferry.lifecycle.evidence import Evidence, Refused, Stage
-from jobferry.plan import queues
+from jobferry.plan import packing, queues
+from jobferry.plan.model import Plan
 
 
 async def added(
@@ -28,13 +32,21 @@ async def added(
     if not plan:
         return evidence
     advice: dict[Token, str] = {}
-    for attempt, _ in live_attempts(job):
+    for attempt, handle in live_attempts(job):
         token = attempt.token
         if _cannot_start(evidence[token]):
             if token.batch not in advice:
-                advice[token.batch] = queues.advice(plan.for_attempt(attempt), running.worker.queues)
+                advice[token.batch] = _advice(plan.for_attempt(attempt), handle, running.worker.queues)
             evidence[token] = _with(evidence[token], advice[token.batch])
     return evidence
+
+
+def _advice(plan: Plan, handle: Handle, limits: Sequence[QueueLimits]) -> str:
+    if not handle.slots:
+        return queues.advice(plan, limits)
+    words = queues.advice(packing.allocation(plan, handle.slots), limits)
+    words = words.replace("spec.timeLimit", "spec.array.pack.timeLimit")
+    return words.replace("spec.resources.", "spec.array.pack.slots or spec.resources.")
 
 
 def _cannot_start(known: Evidence) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from datetime import datetime
 
 from jobferry.api import indexes
@@ -111,7 +112,11 @@ def live_attempts(job: BatchJob) -> Iterator[tuple[Attempt, Handle]]:
         yield attempt, handle(attempt, status.submit_time, started=started, native_id=status.native_id)
     if status.array:
         for batch in status.array.batches:
-            members = list(indexes.members(batch.indexes))
+            members = iter(()) if batch.pack else indexes.members(batch.indexes)
+            by_position = dict(enumerate(members))
             for position, attempt in batch.attempts(status.array.placement).items():
                 started = bool(batch.started >> position & 1)
-                yield attempt, handle(attempt, batch.submit_time, started=started, index=members[position])
+                own = handle(attempt, batch.submit_time, started=started, index=by_position.get(position))
+                if batch.is_packed:
+                    own = replace(own, tasks=batch.indexes, live=batch.live)
+                yield attempt, replace(own, pack=batch.pack, slots=batch.slots or 0) if batch.pack else own

@@ -104,7 +104,9 @@ class JobFinalizer:
         key = running.worker, place.folder
         if key not in state.orphaning:
             live = [
-                handle for attempt, handle in live_attempts(job) if attempt.placement.where == place.where
+                handle
+                for attempt, handle in live_attempts(job)
+                if attempt.placement.where == place.where and not handle.tasks
             ]
             state.orphaning[key] = running.worker.give_up_folder(job, place, live)
         if state.orphaning[key].done:

@@ -123,7 +123,7 @@ class Placer:
     def count(self, key: Key, status: JobStatus) -> None:
         """Tell the quota how many places the job holds according to its status."""
         place = status.pinned
-        count = status.array.live_count if status.array else 1
+        count = status.array.places if status.array else 1
         self._quota.holds(
             key, place and _line(self._backends.line_of(place, key[0]), key), count if place else 0
         )

@@ -14,7 +14,7 @@ from jobferry.controller.job.snapshots import Snapshots, Version
 from jobferry.errors import Refusal
 from jobferry.lifecycle import edits
 from jobferry.lifecycle.decide import is_array, upcoming
-from jobferry.lifecycle.decision import BackendView
+from jobferry.lifecycle.decision import PACK_MARGIN, BackendView
 from jobferry.lifecycle.evidence import Refused, Retryable
 from jobferry.plan.model import Plan
 
@@ -80,6 +80,8 @@ class Preflight:
             obstacle = Retryable(Reason.BACKEND_NOT_READY, message)
         places = backend.places(plan) if plan else Places(None, None, None)
         nodes = (plan and plan.resources.nodes) or 1
+        packing = plan.packing if plan else None
+        margin = PACK_MARGIN if packing else 0
         return BackendView(
             placement=running.placement.but(folder=places.folder),
             noun=backend.noun,
@@ -90,7 +92,7 @@ class Preflight:
             memory=plan.asked_memory if plan else None,
             cpus=plan.all_cpus if plan else None,
             given_name=plan.name if plan else None,
-            most_time=units.seconds(limits.time_limit) if limits.time_limit else None,
+            most_time=units.seconds(limits.time_limit) - margin if limits.time_limit else None,
             most_memory=units.format_mebibytes(units.mebibytes(limits.memory) // nodes)
             if limits.memory
             else None,
@@ -101,6 +103,7 @@ class Preflight:
             parallelism=plan.numbering.parallelism if plan and plan.numbering else None,
             numbers=plan.numbering.digest if plan and plan.numbering else None,
             array_from_script=bool(plan and plan.array_from_script),
+            packing=packing,
             record=places.record,
             secrets_version=plan.resolved.masks.version if plan else None,
             reads=plan.resolved.reads if plan else (),

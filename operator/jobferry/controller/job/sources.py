@@ -62,6 +62,7 @@ def from_counterparts(wanted: Input, pairing: Pairing, site: str) -> list[Resolv
         own = JobFolder(state.placement.folder or "").work_dir(upstream.status.run or 1)
         if state.from_script or linked.folder != own:
             return [linked]
+        linked = replace(linked, may_lack_folder=bool(state.packed))
         return [replace(linked, counterpart=lambda index: Counterpart(f"/{task_folder(values(index))}"))]
 
     def delivered(output: Output, index: int) -> Counterpart:

@@ -35,7 +35,10 @@ class TaskFolders:
         """Record a reset on the site, since it may lead to no submission, and a new cluster must know it."""
         place = job.status.latest_placement
         # Until a task has ended there is no result to lose, and the job may still have a run to adopt.
-        if not (place and place.folder and job.status.usage):
+        has_results = job.status.usage or (
+            job.status.start_time and job.status.array and job.status.array.packed
+        )
+        if not (place and place.folder and has_results):
             return
         backend = self._backend_at(place, job)
         journal = backend and backend.journal

@@ -1,14 +1,15 @@
 # Works in one attempt's folder. It needs caution.sh.
 
 # jf_enter_attempt JOB_FOLDER FOLDER [POSITION]: enters FOLDER, or ends the step. It sets jf_files to the
-# folder that has the files of the submission: its own or, for a task, another one of its batch.
+# folder that has the files of the submission: its own or, for a task, another one of its batch or the batch's.
 jf_enter_attempt() {
     [ ! -h "$1" ] && jf_unlinked "$2" && cd "$2" || exit
     jf_files=$2
     [ "$3" ] || return 0
     jf_first=$(jf_show files 4096); jf_first=${jf_first##*/}
     case $jf_first in
-        '' | *[!0-9]*) ;;
+        '') [ ! -f "${2%/*}/job.sh" ] || jf_files=${2%/*} ;;
+        *[!0-9]*) ;;
         *) [ -h "${jf_files%/*}/$jf_first" ] || jf_files=${jf_files%/*}/$jf_first ;;
     esac
 }

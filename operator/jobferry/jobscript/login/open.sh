@@ -1,10 +1,12 @@
 # jf_open ROOT BACKEND_UID SECONDS: makes the site's folders, and prints the absolute root. It removes
-# tombstones, hints and beats that are over a day old, and fails unless the root takes files and hard links.
+# tombstones, hints and beats that are over a day old, and images that no run has asked for in a month.
+# It fails unless the root takes files and hard links.
 # Its own beat tells other clusters that this one lives, for so many seconds.
 jf_open() {
     umask go-w
     mkdir -p "$1" && CDPATH='' cd -- "$1" && pwd || exit
     find spent hints backends -type f -mtime +0 -exec rm -f {} + 2>/dev/null
+    [ ! -d images ] || find images -mindepth 1 -maxdepth 1 -mtime +30 -exec rm -rf {} + 2>/dev/null
     # Whoever can write these can swap a job's script. A working folder keeps the mode that the profile gave it.
     find jobs runs orphans spent trash hints backends -maxdepth 2 -type d \( -perm -020 -o -perm -002 \) \
         -exec chmod go-w {} + 2>/dev/null

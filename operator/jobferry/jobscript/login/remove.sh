@@ -24,7 +24,7 @@ jf_keep() {
     jf_remove_all_copies
     find . ! -path . ! -path './jf*' -prune -o -name 'submission.*' -prune -exec rm -rf {} + -o ! -type d \
         ! -name stdout ! -name stderr ! -name 'std*.file' ! -name 'scheduler.*.out' -exec rm -f {} + &&
-        rm -rf image-* delivered-* rows-* deleted && printf '%s\n' "$4" >deleted && return "$jf_status"
+        rm -rf image-* delivered-* rows-* queue-* jf*/claims deleted && printf '%s\n' "$4" >deleted && return "$jf_status"
 }
 
 # jf_mark FILE LINE: leaves the mark of an orphan.

@@ -39,6 +39,13 @@ jf_tidy() {
             "${jf_format_mark%/*}" 2>/dev/null
 }
 
+# jf_add_line FILE LINE: the empty line before it ends any that a full disk has cut off.
+jf_add_line() {
+    [ -d "${1%/*}" ] || mkdir -p "${1%/*}" || return
+    jf_unlinked "$1" && { [ ! -e "$1" ] || [ -f "$1" ]; } || return 0
+    printf '\n%s\n' "$2" >>"$1"
+}
+
 # jf_submit FILE...: makes one submission. The FILEs are those that `jf_write $jf_marker` makes.
 # The step that calls it defines:
 #   jf_attempt, jf_run_folder   the attempt's folder, and a working folder to make
@@ -49,6 +56,7 @@ jf_tidy() {
 #   jf_write FOLDER             writes the attempt's files
 #   jf_has_uploads              succeeds if the site has the uploads that the job names
 #   jf_is_ready                 succeeds once the login node has fetched the inputs
+#   jf_list                     adds an array's tasks to its list
 #   jf_send                     runs the scheduler's submit command
 # With jf_journal, it also defines what journal.sh needs.
 # It prints `later`, `unclear`, `missing`, `staging`, what jf_look found, or `receipt` and the receipt. If it cannot
@@ -79,6 +87,7 @@ jf_submit() {
     umask "$jf_umask"
     jf_has_uploads || { rm -rf "$jf_marker"; echo missing; exit 0; }
     jf_is_ready || { rm -rf "$jf_marker"; echo staging; exit 0; }
+    jf_list || { rm -rf "$jf_marker"; exit 0; }
     jf_said=$(jf_send 2>&1)
     jf_status=$?
     printf '%s\nexit %s\n' "$jf_said" $jf_status >"$jf_marker/receipt"

@@ -1,4 +1,4 @@
-# Works in the folder of an array whose tasks can be reset. It needs reading.sh.
+# Works in the folder of an array. It needs reading.sh.
 
 # jf_set_aside RUN REVISION: moves each task's folder whose name is on its input to replaced-RUN/REVISION.
 # A repeated or late call moves nothing, since by then the folder may be that of the task's next attempt.
@@ -22,3 +22,15 @@ jf_set_aside() {
 
 # jf_keep_rows FILE: writes its input to the file, whole or not at all.
 jf_keep_rows() { rm -rf "$1.$$" && cat >"$1.$$" && mv -f "$1.$$" "$1"; }
+
+# jf_have_started TOKEN...: prints those of these tasks' tokens whose attempt has started.
+jf_have_started() {
+    for jf_token; do
+        jf_batch=${jf_token%.*} jf_task=${jf_token#*.}
+        jf_refresh "$jf_batch" "$jf_batch/$jf_task"
+        if [ -e "$jf_batch/$jf_task/files" ] || [ -f "$jf_batch/$jf_task/stdout" ] ||
+            grep -qsx -D skip "S $jf_task" "$jf_batch"/records.jf*; then
+            echo "$jf_token"
+        fi
+    done
+}

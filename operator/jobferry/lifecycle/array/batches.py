@@ -60,14 +60,15 @@ def follow_batch(
 
     A task in `stale` is taken back unless it has started.
     """
-    members, tasks = list(indexes.members(batch.indexes)), []
+    members = range(batch.live.bit_length()) if batch.slots else list(indexes.members(batch.indexes))
+    tasks = []
     asked = Privileged(requested=desired.privileged)
     desired = replace(desired, withdraw=desired.withdraw or bool(batch.outdated))
     for position, attempt in batch.attempts(placement).items():
         known = evidence.get(attempt.token, _NOTHING)
-        standing = _standing(batch, position, members[position], attempt).but(privileged=asked)
+        own = standing(batch, position, members[position], attempt).but(privileged=asked)
         wanted = replace(desired, withdraw=True) if stale >> members[position] & 1 else desired
-        step = follow(standing, backend, known, wanted, now)
+        step = follow(own, backend, known, wanted, now)
         ambiguous = isinstance(known.submit_error, Ambiguous) and not step.status.native_id
         tasks.append(Task(batch, position, members[position], step, known.observation, ambiguous))
     live = [task for task in tasks if not task.over]
@@ -83,7 +84,7 @@ def follow_batch(
     return _with_submission(after, tasks)
 
 
-def _standing(batch: Batch, position: int, index: int, attempt: Attempt) -> JobStatus:
+def standing(batch: Batch, position: int, index: int, attempt: Attempt) -> JobStatus:
     """Build the status that a task would have if it were a job of its own.
 
     The native id is a placeholder, since a batch keeps none of the scheduler's ids, to save room.
@@ -92,7 +93,7 @@ def _standing(batch: Batch, position: int, index: int, attempt: Attempt) -> JobS
     return _BLANK.but(
         phase=Phase.RUNNING if started else Phase.QUEUED if accepted else Phase.PENDING,
         attempt=attempt,
-        native_id=f"of task {index}" if accepted else None,
+        native_id=f"of {'allocation' if batch.slots else 'task'} {index}" if accepted else None,
         submit_time=batch.submit_time,
         start_time=batch.submit_time if started else None,
     )

@@ -11,8 +11,9 @@ from jobferry.api.status import JobStatus, Reason
 from jobferry.api.tasks import ArrayState, Failure
 from jobferry.api.token import Token
 from jobferry.lifecycle import desired_state, edits, keeping, overflow
-from jobferry.lifecycle.array import refill, resets, summary, tally
+from jobferry.lifecycle.array import allocations, refill, resets, summary, tally
 from jobferry.lifecycle.array.batches import Task, follow_batch
+from jobferry.lifecycle.array.packed import PackStep, follow_packed
 from jobferry.lifecycle.decision import Action, BackendView, Decision, TaskView
 from jobferry.lifecycle.desired_state import DesiredState
 from jobferry.lifecycle.evidence import Evidence, Refused, Retryable
@@ -74,7 +75,7 @@ def _advance(
     spec, desired = job.spec, DesiredState.of(job)
     if edits.request_changed(spec, job.status):
         outdated = [batch.but(outdated=True) for batch in state.batches]
-        state = state.but(batches=outdated, cursor=0, cohorts=[], failure=None, halted=None)
+        state = state.but(batches=outdated, cursor=0, cohorts=[], failure=None, halted=None, setbacks=None)
     if not edits.leaves_simulation(spec, job.status):
         job = job.but(status=edits.with_settings(spec, job.status))
     hold = desired_state.obstacle(job, backend, None)
@@ -85,13 +86,18 @@ def _advance(
     too_many_failed = _too_many_failed(job, state)
     desired = replace(desired, withdraw=desired.withdraw or too_many_failed)
 
-    state, tasks = _follow(state, backend, evidence, desired, now)
+    state, plain, packed = _follow(state, backend, evidence, desired, now)
+    state = tally.count_packed(state, packed.succeeded, packed.returned)
+    ended_tasks = [*(task for task in plain if task.over), *packed.failed]
+    state, failures = tally.count(state, ended_tasks, spec.retry, view, now)
+    state = allocations.with_setbacks(state, packed, spec.retry, now)
+    # From here on, the tasks are what the scheduler sees.
+    tasks = [*plain, *packed.allocations]
     over = [task for task in tasks if task.over]
-    state, failures = tally.count(state, over, spec.retry, view, now)
     status = tally.with_usage(tally.with_history(job.status, failures), over)
     if not state.remaining:
         status = keeping.with_delivery(status, whole=True)
-    elif any(_leaves_outputs(job, task) for task in tasks):
+    elif any(_leaves_outputs(job, task) for task in ended_tasks):
         status = keeping.with_delivery(status, whole=False)
     live = [task for task in tasks if not task.over]
     status, ended = summary.with_adopted_times(status, tasks, now)
@@ -121,11 +127,14 @@ def _advance(
             status, state = _placed(status, state, backend, view)
             room = backend.room + len(over)
             fill = refill.refill(state, spec, replace(backend, room=room), view, now, token)
-            hold = fill.hold
+            fill = allocations.topped_up(fill, backend, room, now, token)
+            hold = fill.hold or packed.wait
     actions: dict[Token, Action] = {task.attempt.token: task.step.action for task in live if task.step.action}
+    actions |= packed.actions
     for batch in fill.state.batches[len(state.batches) :]:
         actions |= {attempt.token: Action.SUBMIT for attempt in batch.attempts(state.placement).values()}
     wakes = [*(task.step.wake for task in live), *(cohort.due for cohort in fill.state.cohorts)]
+    wakes.append(state.setbacks.until if state.setbacks else None)
     return Decision(
         summary.interim(status, fill.state, live, hold if isinstance(hold, Retryable) else None, view, now),
         task_actions=actions,
@@ -161,19 +170,23 @@ def _follow(
     evidence: Mapping[Token, Evidence],
     desired: DesiredState,
     now: datetime,
-) -> tuple[ArrayState, list[Task]]:
+) -> tuple[ArrayState, list[Task], PackStep]:
     """Bring the tasks of every batch one step further, and drop the batches that have no live task left."""
     if isinstance(backend, Retryable):
-        return state, []
+        return state, [], PackStep()
     followed = [
         follow_batch(batch, state.placement, backend, evidence, desired, state.stale, now)
         for batch in state.batches
+        if not batch.pack
     ]
     tasks = [task for _, own in followed for task in own]
+    packed = follow_packed(state, backend, evidence, desired, now)
+    after = {batch.token: batch for batch, _ in followed} | packed.batches
     # A task that has been found at the backend's new address shows that it is the same site.
-    places = (task.attempt.placement for task in tasks if task.attempt.placement.site != state.placement.site)
-    batches = [batch for batch, _ in followed if batch.live]
-    return state.but(batches=batches, placement=next(places, state.placement)), tasks
+    found = (task.attempt.placement for task in (*tasks, *packed.allocations))
+    places = (place for place in found if place.site != state.placement.site)
+    batches = [batch for old in state.batches if (batch := after.get(old.token, old)).live]
+    return state.but(batches=batches, placement=next(places, state.placement)), tasks, packed
 
 
 def _placed(

@@ -11,7 +11,7 @@ from jobferry.api.job import JobSpec
 from jobferry.api.status import Reason
 from jobferry.api.tasks import ArrayState, Batch, Cohort
 from jobferry.api.token import Token
-from jobferry.lifecycle import desired_state, retries
+from jobferry.lifecycle import desired_state, edits, retries
 from jobferry.lifecycle.decision import BackendView, TaskView
 from jobferry.lifecycle.evidence import Retryable
 
@@ -20,6 +20,10 @@ LARGEST_BATCH = 1000
 MOST_BATCHES = 64
 # Tasks that follow those of another array become ready a few at a time, and each few are a batch.
 _MOST_SMALL_BATCHES = 500
+# A packed batch stays until its slowest task has ended.
+_MOST_PACKED_BATCHES = 256
+# So many packed tasks are on the site at once, and keep the workers busy while the operator is away.
+_PACKED_WINDOW = 64 * LARGEST_BATCH
 _MOST_WAITING = 2000
 _SMALLEST_SHARE = 0.1
 
@@ -45,6 +49,11 @@ def refill(
     parallelism = (spec.array and spec.array.parallelism) or backend.parallelism
     window = min(parallelism or backend.max_jobs, backend.max_jobs)
     most_batches = _MOST_SMALL_BATCHES if spec.per_task else MOST_BATCHES
+    room = backend.room
+    if backend.packing:
+        window, room, most_batches = _PACKED_WINDOW, _PACKED_WINDOW, max(most_batches, _MOST_PACKED_BATCHES)
+    # Allocations are batches too, and do not count.
+    most_batches += len(state.allocations)
     may_start = view.ready & ~state.stale
     ready = _merged([cohort for cohort in state.cohorts if cohort.due is None or cohort.due <= now])
     pausing = [cohort for cohort in state.cohorts if cohort.due and cohort.due > now]
@@ -58,16 +67,16 @@ def refill(
     if wanted < worthwhile or len(state.batches) >= most_batches:
         return Refill(state)
     # With nothing in the scheduler, an array takes what it can get.
-    if backend.room < (worthwhile if state.batches else 1):
+    if room < (worthwhile if state.batches else 1):
         return Refill(state, wanted, desired_state.no_room(backend))
 
-    batches, left, cursor, rest = [*state.batches], min(wanted, backend.room), state.cursor, []
+    batches, left, cursor, rest = [*state.batches], min(wanted, room), state.cursor, []
     for cohort in [*ready, Cohort(indexes=untried)]:
         waiting = cohort.indexes & may_start
         while waiting and left and len(batches) < most_batches:
             chosen = indexes.lowest(waiting, min(left, LARGEST_BATCH))
             batch = Batch(
-                token=Token(_derived(token, len(batches))),
+                token=derived(token, len(batches)),
                 indexes=chosen,
                 live=indexes.below(chosen.bit_count()),
                 retries=cohort.retries or None,
@@ -77,6 +86,8 @@ def refill(
                 cpus=backend.cpus,
                 given_name=backend.given_name,
             )
+            if backend.packing:
+                batch = batch.but(pack=_queue_name(state, spec, batch))
             batches.append(batch)
             waiting, left, cursor = (
                 waiting & ~chosen,
@@ -85,10 +96,12 @@ def refill(
             )
         rest.append(cohort.but(indexes=waiting | cohort.indexes & ~may_start))
     cohorts = [*pausing, *(cohort for cohort in rest[:-1] if cohort.indexes)]
-    after = state.but(batches=batches, cohorts=cohorts, cursor=cursor)
+    after = state.but(
+        batches=batches, cohorts=cohorts, cursor=cursor, packed=state.packed or bool(backend.packing) or None
+    )
     passed_over = (state.untried | state.unmet) & indexes.below(cursor)
     skipped = passed_over & ~after.live
-    return Refill(after.but(skipped=skipped), max(0, wanted - backend.room))
+    return Refill(after.but(skipped=skipped), max(0, wanted - room))
 
 
 def _merged(cohorts: list[Cohort]) -> list[Cohort]:
@@ -99,8 +112,14 @@ def _merged(cohorts: list[Cohort]) -> list[Cohort]:
     return [Cohort(indexes=members, retries=list(counts)) for counts, members in kinds.items()]
 
 
-def _derived(token: Token, number: int) -> str:
+def _queue_name(state: ArrayState, spec: JobSpec, batch: Batch) -> str:
+    """Name the queue of the packed tasks that ask for the same, and so can share allocations."""
+    request = edits.values_of(spec, edits.REQUEST_FIELDS)
+    return edits.digest([state.id, request, batch.memory, batch.time_limit])[:10]
+
+
+def derived(token: Token, number: int) -> Token:
     """Derive a batch's token from the reconcile's one new token and the batch's number."""
-    return (
+    return Token(
         "jf" + base64.b32encode(hashlib.sha256(f"{token} {number}".encode()).digest()).decode().lower()[:12]
     )

@@ -21,8 +21,8 @@ _ORDINARY = (None, Reason.SUBMITTING, Reason.QUEUED, Reason.STARTING, Reason.RUN
 
 def counts(state: ArrayState, record: str | None, view: TaskView) -> Tasks:
     """Count the array's tasks in each state. One whose row has been removed counts until it has ended."""
-    running = sum(batch.started.bit_count() for batch in state.batches)
-    queued = sum((batch.accepted & ~batch.started).bit_count() for batch in state.batches)
+    running = sum(batch.started.bit_count() for batch in state.task_batches)
+    queued = sum((batch.accepted & ~batch.started).bit_count() for batch in state.task_batches)
     total = state.total - (state.dropped & ~state.live).bit_count()
     succeeded, failed = state.succeeded.bit_count(), state.failed
     keys = map(view.key, islice(indexes.members(failed), _KEYS_SHOWN))
@@ -94,13 +94,14 @@ def interim(
     wait = min(waits, key=lambda one: one.reason in _ORDINARY, default=None)
     notable = wait is not None and wait.reason not in _ORDINARY
     reason: str | None
-    if tasks.running or (status.start_time and state.batches and not notable):
+    jobs = [batch for batch in state.batches if not batch.is_packed]
+    if tasks.running or (status.start_time and jobs and not notable):
         phase, reason = Phase.RUNNING, Reason.RUNNING
-    elif tasks.queued:
+    elif any(batch.accepted for batch in jobs):
         phase, reason = Phase.QUEUED, (wait and wait.reason) or Reason.QUEUED
     else:
         phase = Phase.SUSPENDED if hold is desired_state.SUSPENDED and not state.batches else Phase.PENDING
-        reason = wait.reason if wait else hold.reason if hold and not state.batches else Reason.SUBMITTING
+        reason = wait.reason if wait else hold.reason if hold and not jobs else Reason.SUBMITTING
     why = wait.message if wait and (notable or phase is not Phase.RUNNING or not tasks.running) else None
     shown = next((task.step.status for task in live if task.native_id), status)
     earliest = min(filter(None, (one.estimated_start_time for one in waits)), default=None)

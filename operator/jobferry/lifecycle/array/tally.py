@@ -7,7 +7,7 @@ from jobferry.api import indexes
 from jobferry.api.attempt import PastAttempt
 from jobferry.api.campaign import RetryRule
 from jobferry.api.status import JobStatus, Reason
-from jobferry.api.tasks import ArrayState, Cohort, Failure
+from jobferry.api.tasks import ArrayState, Batch, Cohort, Failure
 from jobferry.lifecycle import retries, usage
 from jobferry.lifecycle.array.batches import Task
 from jobferry.lifecycle.conditions import one_line
@@ -35,8 +35,7 @@ def count(
         outcome, batch = task.step.outcome, task.batch
         # It was given a row or an input that has been replaced since, so how it ended says nothing.
         if state.stale >> task.index & 1:
-            turn = 1 << task.index & state.remaining & indexes.below(state.cursor)
-            state = state.but(skipped=state.skipped | turn)
+            state = _with_new_turn(state, 1 << task.index)
             continue
         if outcome and outcome.reason is Reason.COMPLETED:
             succeeded.append(task.index)
@@ -46,12 +45,26 @@ def count(
                 (_past(task, outcome, now).but(key=view.key(task.index)), one_line(outcome.message))
             )
         if not outcome or (batch.outdated and not (outcome.final and task.index < state.cursor)):
-            state = _requeued(state, task.index, [] if batch.outdated else batch.retries or [], None)
+            state = _requeued(state, 1 << task.index, [] if batch.outdated else batch.retries or [], None)
         elif not task.attempt.cancelling and (retry := retries.granted(rules, batch.retries, outcome)):
-            state = _requeued(state, task.index, retry.counts, now + retry.pause if retry.pause else None)
+            state = _requeued(
+                state, 1 << task.index, retry.counts, now + retry.pause if retry.pause else None
+            )
         else:
             state = _failed(state, task, outcome)
     return state.but(remaining=state.remaining & ~indexes.of(succeeded)), tuple(failures)
+
+
+def count_packed(state: ArrayState, succeeded: int, returned: Sequence[tuple[Batch, int]]) -> ArrayState:
+    """Enter packed tasks that have succeeded, and those of each batch that never started."""
+    state = _with_new_turn(state, state.stale & (succeeded | sum(tasks for _, tasks in returned)))
+    for batch, tasks in returned:
+        state = _requeued(state, tasks & ~state.stale, [] if batch.outdated else batch.retries or [], None)
+    return state.but(remaining=state.remaining & ~(succeeded & ~state.stale))
+
+
+def _with_new_turn(state: ArrayState, stale: int) -> ArrayState:
+    return state.but(skipped=state.skipped | stale & state.remaining & indexes.below(state.cursor))
 
 
 def with_history(status: JobStatus, failures: Failures) -> JobStatus:
@@ -97,12 +110,12 @@ def _failed(state: ArrayState, task: Task, outcome: Outcome) -> ArrayState:
     )
 
 
-def _requeued(state: ArrayState, index: int, counts: list[int], due: datetime | None) -> ArrayState:
-    """Put a task into a cohort, to be submitted again at `due` or later.
+def _requeued(state: ArrayState, tasks: int, counts: list[int], due: datetime | None) -> ArrayState:
+    """Put tasks into a cohort, to be submitted again at `due` or later.
 
     A task at or past the cursor needs no cohort, since its turn is still to come.
     """
-    if index >= state.cursor:
+    if not (tasks := tasks & indexes.below(state.cursor)):
         return state
     kind = [cohort for cohort in state.cohorts if cohort.retries == counts]
     joined = next((cohort for cohort in kind if cohort.due == due), None)
@@ -110,6 +123,6 @@ def _requeued(state: ArrayState, index: int, counts: list[int], due: datetime | 
         joined = kind[-1]
     times = filter(None, [due, joined.due if joined else None])
     cohort = Cohort(
-        indexes=(joined.indexes if joined else 0) | 1 << index, retries=counts, due=max(times, default=None)
+        indexes=(joined.indexes if joined else 0) | tasks, retries=counts, due=max(times, default=None)
     )
     return state.but(cohorts=[*(other for other in state.cohorts if other is not joined), cohort])
