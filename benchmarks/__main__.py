@@ -6,11 +6,11 @@ import statistics
 from collections import defaultdict
 from pathlib import Path
 
-from benchmarks import burst, delays, guest, laptop, peers, plot, pods, scale, teams
+from benchmarks import burst, busy, delays, guest, laptop, packed, peers, plain, plot, pods, scale, teams
 
 PARTS = {
     part.__name__.rpartition(".")[2]: part
-    for part in (burst, delays, scale, pods, peers, laptop, guest, teams)
+    for part in (burst, busy, packed, plain, delays, scale, pods, peers, laptop, guest, teams)
 }
 RESULTS = Path("build/bench.jsonl")
 

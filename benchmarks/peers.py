@@ -39,12 +39,13 @@ class Own:
 class Peer:
     """It calls Slurm's commands directly, with no SSH, and writes to no API server."""
 
-    def __init__(self, rig, name):
+    def __init__(self, rig, name, first_on_path=None):
         slurm, home = rig.slurm.slurm, rig.directory / name
         home.mkdir()
+        path = ":".join(filter(None, [first_on_path, slurm.env["PATH"]]))
         self._process = subprocess.Popen(
             slurm.account.visible_to([PYTHON, "-P", HERE / "peer.py", name]),
-            env={**os.environ, **slurm.env, "HOME": str(home), "TMPDIR": str(home)},
+            env={**os.environ, **slurm.env, "PATH": path, "HOME": str(home), "TMPDIR": str(home)},
             cwd=home,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

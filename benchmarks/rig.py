@@ -39,7 +39,8 @@ class Rig(Servers):
         self.callback(self.own.kill)
         self.start_operator()
         self.home.secret("key", {"ssh-privatekey": self.slurm.login.private_key})
-        self.home.backend({"type": "slurm", **self.slurm.spec(maxJobs=20_000)}).shows("Ready")
+        self.backend = self.home.backend({"type": "slurm", **self.slurm.spec(maxJobs=20_000)})
+        self.backend.shows("Ready")
         return self
 
     def start_operator(self, **more):

@@ -21,6 +21,7 @@ ASKING_FOR = {
     "timeLimitWarning": {"before": "1m"},
     "inputs.upload": [{"path": ".", "upload": f"sha256:{'0' * 64}"}],
     "array.key": {"items": [{"A": "1"}], "key": "A"},
+    "array.pack": {"count": 2, "pack": {}},
 }
 
 

@@ -48,7 +48,7 @@ def test_deletion_keeps_results_and_logs_and_takes_the_secrets(world, namespace,
     job.gone()
     left = files_in(folder)
     assert {path.name for path in left if not path.parts[0].startswith("attempts-")} == {
-        *("model", "stdout", "stderr", "deleted", "format.5")
+        *("model", "stdout", *([] if more else ["stderr"]), "deleted", "format.6")
     }
     assert set(left.values()) >= {"weights\n", "said\n", "train Completed\n"}
     assert ("hunter2" in str(left), "sesame" in str(left)) == (False, False)

@@ -395,7 +395,7 @@ def test_an_array_of_format_1_reads_its_rows_again_only_for_a_new_id(namespace, 
     namespace.call("patch", "batchjobs", "old/status", {"status": older})
     write_sheet(namespace, "a b")
     job.patch(edit)
-    assert (job.result()["formatVersion"], slurm.ledger()[2:]) == (5, [ran])
+    assert (job.result()["formatVersion"], slurm.ledger()[2:]) == (6, [ran])
 
 
 def test_under_ignore_a_run_holds_on_to_the_sources_that_it_began_with(world, run, slurm):

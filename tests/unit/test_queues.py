@@ -65,7 +65,7 @@ def limits(kind, **outputs):
         ),
         (
             {"resources": {"gpu": 1}},
-            "Queue short allows at most 0 GPUs on a node, and the job asks for 1. Lower spec.resources.gpu",
+            "Queue short allows no GPUs on a node, and the job asks for 1. Lower spec.resources.gpu",
         ),
         (
             {"resources": {"cpu": 32, "nodes": 2}},

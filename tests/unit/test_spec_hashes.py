@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from jobferry.api.campaign import Array
+from jobferry.api.campaign import Array, Pack
 from jobferry.api.job import JobSpec
 from jobferry.lifecycle import edits
 from tests.unit.builders import job
@@ -46,8 +46,13 @@ def test_hashes_are_those_of_the_first_release(spec, expected):
 def test_every_field_is_in_one_group():
     groups = [fields for name, fields in vars(edits).items() if name.endswith("_FIELDS")]
     grouped = Counter(name for fields in groups for name in fields)
-    assert grouped == Counter([*JobSpec.model_fields, "array"]), "put it in one group in lifecycle/edits.py"
-    assert edits.WORK_FIELDS["array"] | edits.POLICY_FIELDS["array"] == set(Array.model_fields)
+    assert grouped == Counter([*JobSpec.model_fields, "array", "array"]), (
+        "put it in one group in lifecycle/edits.py"
+    )
+    assert edits.WORK_FIELDS["array"] | edits.POLICY_FIELDS["array"].keys() == set(Array.model_fields)
+    assert edits.REQUEST_FIELDS["array"]["pack"] | edits.POLICY_FIELDS["array"]["pack"] == set(
+        Pack.model_fields
+    )
 
 
 @pytest.mark.parametrize("name", EVERYTHING)

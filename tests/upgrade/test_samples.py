@@ -14,10 +14,10 @@ from jobferry.api.job import BatchJob
 from jobferry.api.token import Token
 from jobferry.backends.pod import reading
 from jobferry.backends.scheduler.driver import ListedJob
+from jobferry.backends.scheduler.files import SharedFolderFiles
 from jobferry.backends.scheduler.submitting import folder_of
 from jobferry.backends.scheduler.tracing import trace
 from jobferry.controller.job.attempts import live_attempts
-from jobferry.jobscript import attempt_index
 from jobferry.jobscript.layout import AttemptFolder, JobFolder
 from jobferry.jobscript.site import Site
 from jobferry.jobscript.submission import Submission
@@ -108,7 +108,8 @@ def test_a_receipt_still_stands_in_for_a_second_submission(path, tmp_path):
 def test_the_records_of_a_folder_are_found_and_read(path, tmp_path):
     sample = Sample(path, tmp_path)
     for index, code in enumerate([0, 1, 2]) if sample.job.spec.array else [(None, 3)]:
-        (token,) = attempt_index.parse(Path(sample.place.folder, *attempt_index.place(1, index)).read_text())
+        files = SharedFolderFiles(Shell(LocalTransport()), sample.site)
+        (token,) = asyncio.run(files.attempts(sample.place.folder, 1, index or 0))
         traces = asyncio.run(sample.site.read([AttemptFolder(JobFolder(sample.place.folder), Token(token))]))
         assert traces[token].record.exit_code == code
 

@@ -94,6 +94,12 @@ class TrackedAttempt:
         return bool(self.handle.native_id or (seen and seen.native_id))
 
     @property
+    def is_task_under_way(self) -> bool:
+        """True for an array's task of which nothing suggests that it has ended."""
+        seen = self.evidence.observation
+        return bool(self.handle.index is not None and self.urgent_poll_at is None and seen and seen.is_live)
+
+    @property
     def unreadable_row(self) -> str | None:
         """Return the attempt's row in the latest listing if that cannot be read, and otherwise None."""
         seen = self.evidence.observation

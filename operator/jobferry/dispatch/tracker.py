@@ -3,7 +3,7 @@
 It decides and remembers, and the worker carries that out. Times are seconds on a steady clock.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
@@ -20,6 +20,7 @@ from jobferry.lifecycle.evidence import Ambiguous, Evidence, Observation, Retrya
 KEPT_LAUNCHES = 300
 # With so many new jobs, submitting the rest comes before a write that says why each of them waits.
 _BURST = 100
+_LARGE_BATCH = 20
 
 
 class Poll(NamedTuple):
@@ -162,10 +163,16 @@ class Tracker:
     def wished_polls(self) -> tuple[float | None, float | None]:
         """Return the earliest times that any attempt wants a poll: for its result, and for why it waits."""
         visible = [attempt for attempt in self._attempts.values() if attempt.may_exist]
-        for_reason = _earliest(attempt.reason_poll_at for attempt in visible)
+        # The ends in the middle of a large batch must leave some early polls for its last.
+        to_come = Counter(one.handle.token.batch for one in visible if one.is_task_under_way)
+        calm = {batch for batch, count in to_come.items() if count > _LARGE_BATCH}
+        urgent = [one for one in visible if one.urgent_poll_at is not None]
+        ends = [one.urgent_poll_at for one in urgent if one.handle.token.batch in calm]
+        urgent = [one for one in urgent if one.handle.token.batch not in calm]
+        for_reason = _earliest([*ends, *(attempt.reason_poll_at for attempt in visible)])
         # One poll after a burst tells why all of its jobs wait.
         for_reason = for_reason and max(for_reason, self._last_submission + START_GRACE)
-        return _earliest(attempt.urgent_poll_at for attempt in visible), for_reason
+        return _earliest(attempt.urgent_poll_at for attempt in urgent), for_reason
 
     def begin_poll(self, now: float) -> Poll:
         """Start a poll of all the attempts that may be in the scheduler."""

@@ -18,8 +18,8 @@ jf_take_claim() {
     # shellcheck disable=SC3013 # -ef is in POSIX since 2024, and in every shell long before.
     ln "$jf_mine" claim 2>/dev/null || [ "$jf_mine" -ef claim ]
     jf_taken=$?
-    rm -f "$jf_mine"
     [ $jf_taken = 0 ] && return
+    rm -f "$jf_mine"
     [ "$jf_rerunnable" ] && [ "$(cat claim)" = "$jf_id" ] && rm -f exit
 }
 
@@ -58,7 +58,7 @@ for jf_name in HUP INT QUIT TERM USR1 USR2 XCPU ABRT ALRM CONT IO PIPE PROF PWR 
 done
 
 jf_started=$(date +%s)
-rm -f start-error warned staged-outputs
+for jf_file in start-error warned staged-outputs; do [ ! -e $jf_file ] || rm -f $jf_file; done
 jf_hint start
 ! command -v jf_on_start >/dev/null || jf_on_start
 jf_join
@@ -90,7 +90,7 @@ jf_stage_in() {
 jf_array_id() (
     PATH=/usr/bin:/bin:$PATH
     [ -h "$1" ] || { mkdir -p "${1%/*}"; ln -s "$2" "$1"; true <"${1%/*}/"; } 2>/dev/null
-    readlink "$1"
+    exec readlink "$1"
 )
 jf_functions() {
     [ "$BASH_VERSION" ] && [ -f "$jf_files/login-functions" ] || return 0
@@ -116,7 +116,7 @@ jf_shell=/bin/sh
 # `&` makes a command ignore INT and QUIT. bash undoes that with `trap`, and dash needs env's help.
 # By its path, since busybox would take its own env, which cannot.
 jf_reset=''
-/usr/bin/env --default-signal=INT true 2>/dev/null && jf_reset='/usr/bin/env --default-signal=INT,QUIT'
+/usr/bin/env --default-signal=INT >/dev/null 2>&1 && jf_reset='/usr/bin/env --default-signal=INT,QUIT'
 exec 8>remark
 (
     trap - INT QUIT
@@ -159,16 +159,20 @@ jf_memory_file() {
         jf_path=$jf_path/
         jf_path=${jf_path%%/"$jf_cgroup"/*}/$jf_cgroup
         case $jf_controllers in
-        memory) cat "/sys/fs/cgroup/memory$jf_path/memory.$1" ;;
-        '') cat "/sys/fs/cgroup$jf_path/memory.$2" ;;
+        memory) jf_path=/sys/fs/cgroup/memory$jf_path/memory.$1 ;;
+        '') jf_path=/sys/fs/cgroup$jf_path/memory.$2 ;;
+        *) continue ;;
         esac
+        while read -r jf_line; do echo "$jf_line"; done <"$jf_path"
     done </proc/self/cgroup
 } 2>/dev/null
 
 # Slurm's verdict on a job leaves out its steps. Cgroup v2 counts their kills, and under v1 only srun tells.
 jf_step_ran_out_of_memory() {
     [ "$SLURM_JOB_ID" ] || return
-    jf_memory_file oom_control events | grep -q '^oom_kill [1-9]' || tail -q -c 1048576 stderr stderr.file stdout.file |
+    case $(jf_memory_file oom_control events) in *'oom_kill '[1-9]*) return 0 ;; esac
+    [ -s stderr ] || [ -s stderr.file ] || [ -s stdout.file ] || return
+    tail -q -c 1048576 stderr stderr.file stdout.file |
         grep -aqE "error: Detected [0-9]+ oom.kill event.* in (StepId=|step )$SLURM_JOB_ID\\."
 } 2>/dev/null
 
@@ -179,7 +183,6 @@ if [ "$jf_code" -gt 128 ]; then
     if [ -s remark ] || [ "$jf_name" = "$jf_interrupted" ]; then jf_signal=$jf_name; fi
 fi
 exec 8>&-
-rm -f remark
 jf_finished=$(date +%s)
 jf_record() {
     printf '%s\n' "jobferry-exit 1" "id $jf_id" "code $jf_code" "signal $jf_signal" \
@@ -214,6 +217,12 @@ if [ "$jf_outputs" = Node ] && [ ! -s start-error ]; then
     /bin/sh "$jf_files/staging" outputs "$jf_position" </dev/null >staged.new 2>>stderr
     mv -f staged.new staged-outputs
 fi
+# An array's tasks are many, so theirs leave no empty files.
+set -- remark "$jf_mine"
+[ -z "$jf_position" ] || for jf_file in stdout stderr start-error "$jf_files/scheduler.$SLURM_JOB_ID.out"; do
+    [ -s "$jf_file" ] || set -- "$@" "$jf_file"
+done
+rm -f "$@"
 if [ "$jf_member" ]; then jf_leave "$jf_member"; elif [ "$JOBFERRY_SCRATCH" ]; then rm -rf "$JOBFERRY_SCRATCH"; fi
 jf_hint end
 

@@ -1,6 +1,9 @@
 # A task's scratch folder, and the cache that it shares with its job's other tasks on the node.
 
-jf_node=${JOBFERRY_NODE_DIR:-/tmp}/jobferry-$(id -u)-$(uname -n)
+# Starting a program costs a short task more than all else, so the shell reads what it can by itself.
+while read -r jf_name _ jf_user _ && [ "$jf_name" != Uid: ]; do :; done </proc/self/status
+read -r jf_host </proc/sys/kernel/hostname
+jf_node=${JOBFERRY_NODE_DIR:-/tmp}/jobferry-$jf_user-$jf_host
 jf_shared=$jf_node/${jf_tombstone##*/}
 # A process id means something only in one boot and one namespace.
 read -r jf_boot </proc/sys/kernel/random/boot_id
@@ -12,10 +15,11 @@ jf_remove() { rm -rf "$@" || { find "$@" -type d ! -perm -700 -exec chmod u+rwx 
 # Only the last to leave can remove `tasks`, and nobody can join once it has gone.
 jf_leave() {
     read -r jf_left <"$1"
-    case $jf_left in /*/jobferry.??????) jf_remove "$jf_left" ;; esac
-    rm -f "$1"
-    rmdir "${1%/*}" && mv "${1%/tasks/*}" "$jf_node/.gone.$$"
-    jf_remove "$jf_node"/.gone.*
+    case $jf_left in /*/jobferry.??????) jf_remove "$jf_left" "$1" ;; *) rm -f "$1" ;; esac
+    set -- "$1" "${1%/*}"/*
+    [ -e "$2" ] || { rmdir "${1%/*}" && mv "${1%/tasks/*}" "$jf_node/.gone.$$"; }
+    set -- "$jf_node"/.gone.*
+    [ ! -e "$1" ] || jf_remove "$@"
 } 2>/dev/null
 
 jf_sweep() {
@@ -33,11 +37,11 @@ jf_join() {
     JOBFERRY_SCRATCH=$(mktemp -d "${TMPDIR:-/tmp}/jobferry.XXXXXX" || mktemp -d /tmp/jobferry.XXXXXX)
     JOBFERRY_NODE_CACHE=$JOBFERRY_SCRATCH jf_member="$jf_shared/tasks/$jf_boot $jf_space $$"
     export JOBFERRY_SCRATCH JOBFERRY_NODE_CACHE
-    mkdir -m 700 "$jf_node"
+    [ -d "$jf_node" ] || mkdir -m 700 "$jf_node"
     [ -O "$jf_node" ] && [ ! -h "$jf_node" ] || { jf_member=''; return; }
     for jf_try in 1 2 3 4 5; do
         # By the last try, whoever was making or removing the folder has been killed.
-        if mkdir "$jf_shared" || [ $jf_try = 5 ]; then mkdir -p "$jf_shared/cache" "$jf_shared/tasks"; fi
+        if { [ ! -d "$jf_shared" ] && mkdir "$jf_shared"; } || [ $jf_try = 5 ]; then mkdir -p "$jf_shared/cache" "$jf_shared/tasks"; fi
         if printf '%s\n' "$JOBFERRY_SCRATCH" >"$jf_member"; then
             JOBFERRY_NODE_CACHE=$jf_shared/cache
             jf_sweep

@@ -132,7 +132,7 @@ jf_work_off() {
         # shellcheck disable=SC2064
         trap "jf_trapped=1 jf_stop=$jf_name jf_closing=1" "$jf_name"
     done
-    /usr/bin/env --default-signal=INT true 2>/dev/null && jf_reset='/usr/bin/env --default-signal=INT,QUIT'
+    /usr/bin/env --default-signal=INT >/dev/null 2>&1 && jf_reset='/usr/bin/env --default-signal=INT,QUIT'
     jf_narrow
     jf_find_kill_counter
     jf_tell_time
