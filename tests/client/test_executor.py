@@ -117,3 +117,9 @@ def test_a_wrong_python_or_backend_is_said_in_one_line(site, client, python, mon
         Executor(spec={"workingDir": "/tmp"})
     monkeypatch.setattr(payload, "ARGUMENTS", (payload.ARGUMENTS[0], "3.99"))
     assert "comes from Python 3.99, but" in error(python=python)
+
+
+@pytest.mark.full
+def test_a_map_can_be_packed(executor, namespace):
+    assert [*executor.map(abs, range(-9, 0), pack={"slots": 3})] == [*range(9, 0, -1)]
+    assert [status["array"]["packed"] for status in namespace.statuses()] == [True]

@@ -113,3 +113,28 @@ def test_a_job_that_is_due_in_hours_is_seldom_polled_until_it_is_near_or_starts(
     spent = spending(world, operator, slurm)
     world.sleep(240)
     assert spent()[1]["squeue"] == 8
+
+
+@pytest.mark.parametrize(("setting", "most"), [({}, 4), ({"maxConcurrentSubmissions": 1}, 1)])
+def test_a_slow_site_gets_several_submissions_at_once_until_it_throttles(
+    world, namespace, slurm, setting, most
+):
+    slurm.backend(namespace, **setting)
+    slurm.full, slurm.submit_time = True, 5
+    jobs = [slurm.job(namespace, script="true")]
+    jobs[0].shows(phase="Queued")
+
+    def at_once_in_a_burst(reason):
+        slurm.most_at_once = 0
+        jobs.extend(slurm.job(namespace, script="true") for _ in range(12))
+        jobs[-1].shows(reason=reason)
+        return slurm.most_at_once
+
+    assert at_once_in_a_burst("Queued") == most
+    world.sleep(60)
+    slurm.inject("sbatch", "echo 'sbatch: error: QOSMaxSubmitJobPerUserLimit' >&2; exit 1")
+    slurm.job(namespace, script="true").shows(reason="Throttled")
+    assert at_once_in_a_burst("Throttled") <= 1
+    slurm.inject("sbatch", "")
+    assert {job.shows(phase="Queued")["nativeId"] for job in jobs} < slurm.jobs.keys()
+    assert len(slurm.jobs) == len(jobs) + 1

@@ -14,6 +14,7 @@ from jobferry.conversion.manifest import convert
 from jobferry.dispatch import log_tail
 from jobferry.errors import BackendError, Refusal
 from jobferry.jobscript import attempt_index, records
+from jobferry.jobscript.pack import records as pack_records
 from jobferry.lifecycle.evidence import Claim, Observation, Stage
 from jobferry.lifecycle.outcome import conclude
 from jobferry.lifecycle.transitions import finished
@@ -63,6 +64,10 @@ def job_files(text):
     records.parse_report(text)
     records.parse_hints(text)
     attempt_index.parse(text)
+    list(attempt_index.submitted(text, [0, 7]))
+    pack_records.parse_claims(text)
+    for end in pack_records.parse(text, "allocation").ends.values():
+        end.read()
     log, *masks = text.split("\t")
     assert len((log_tail.tail([log], masks) or "").encode()) <= log_tail.TAIL_BYTES
 

@@ -60,7 +60,7 @@ class StubSlurm:
         self.reachable = True
         self.submit_time = 0
         """How long a session with submissions takes."""
-        self.sessions_cut_off = 0
+        self.sessions_cut_off = self.at_once = self.most_at_once = 0
         self.sessions = []
         """When each began."""
         self._settle()
@@ -219,11 +219,16 @@ class StubTransport(Transport):
     async def run(self, command, stdin):
         await self.changed()
         self._slurm.sessions.append(clock.monotonic())
+        submits = b"sbatch --parsable" in stdin
+        self._slurm.at_once += submits
+        self._slurm.most_at_once = max(self._slurm.most_at_once, self._slurm.at_once)
         try:
-            await asyncio.sleep(0.05 + (self._slurm.submit_time if b"sbatch --parsable" in stdin else 0))
+            await asyncio.sleep(0.05 + (self._slurm.submit_time if submits else 0))
         except asyncio.CancelledError:
-            self._slurm.sessions_cut_off += b"sbatch --parsable" in stdin
+            self._slurm.sessions_cut_off += submits
             raise
+        finally:
+            self._slurm.at_once -= submits
         if not self._slurm.reachable:
             raise BackendError(NotReadyReason.UNREACHABLE, "Connection refused")
         return self._slurm.sh(command, stdin)

@@ -49,6 +49,7 @@ def one_seed(servers, sites, seed, options):
         for test in (lambda plan: plan.backend.endswith("-pool"), lambda plan: plan.ttl is not None)
     )
     print(f"  Jobs by backend: {dict(backends)}; through a pool: {pooled}; with a TTL: {expiring}")
+    print(f"  Packed arrays: {sum(bool(plan.pack) for plan in jobs.plans.values())}")
     print(f"  Reasons: {dict(reasons.most_common())}\n  Faults: {dict(soak.met)}")
     print(f"  Edits, cancels and deletions: {jobs.meddling.total()}; rarest kind: {jobs.rarest_meddling()}")
     found += [Finding("too rare", None, name) for name in soak.missing(options.each)]

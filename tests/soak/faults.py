@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import signal
 import time
@@ -29,6 +30,11 @@ fi"""
 
 def fault(table):
     return lambda function: table.setdefault(function.__name__.replace("_", " "), function)
+
+
+def job_in(name):
+    """The job that a name in the scheduler stands for."""
+    return name.partition("_")[0]
 
 
 def soon(check, seconds=15):
@@ -283,8 +289,43 @@ def requeue_by_an_admin(soak, site):
     if not soon(site.running) or not (running := site.running()):
         return False
     number, name, _ = soak.random.choice(running).split()
-    soak.jobs.harm([name.rpartition("-")[2]], "requeue")
+    soak.jobs.harm([job_in(name)], "requeue")
     return site.requeue(number)
+
+
+def _packed(soak, site, pause, queue=None):
+    """Make a packed array whose sixth task does this first, and return its name."""
+    plan = Planned(
+        site.name, queue=queue, tasks=12, pack={"slots": 2}, pause=f'[ "$index" != 5 ] || {{ {pause}; }}'
+    )
+    return soak.jobs.create_all(plan)[0]
+
+
+def _reaches_the_sixth(soak, name):
+    return soon(lambda: re.search(rf"^start {name} \S+ 5 ", soak.jobs.ledger.read_text(), re.MULTILINE), 60)
+
+
+@fault(ON_SITE)
+def worker_killed(soak, site):
+    """The slot's parent is the worker."""
+    name = _packed(soak, site, "kill -s KILL $(awk '/^PPid/ { print $2 }' /proc/$PPID/status) $PPID $$")
+    soak.jobs.harm([name], "worker killed")
+    return _reaches_the_sixth(soak, name)
+
+
+@fault(ON_SITE)
+def worker_preempted(soak, site):
+    if site.name != "slurm":
+        return False
+    return _reaches_the_sixth(soak, _packed(soak, site, "sleep 8", "spare")) and preemption(soak, site)
+
+
+@fault(ON_SITE)
+def worker_doubled(soak, site):
+    lines = '[ ! -e worker ] || { hit; "$real" "$@" >/dev/null 2>&1; }'
+    with site.injected([site.target.submit_command], lines) as hit:
+        _packed(soak, site, ":")
+        return soon(hit)
 
 
 @fault(ON_SITE)

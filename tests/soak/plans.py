@@ -18,6 +18,7 @@ class Planned:
     queue: str | None = None
     tasks: int = 1
     parallelism: int | None = None
+    pack: dict | None = None
     codes: tuple = (0,)
     """The version, the index and the attempt choose among these."""
     pause: str = ":"
@@ -69,7 +70,9 @@ class Planned:
             "backend": self.backend or self.site,
             "script": script,
             "queue": self.queue,
-            "array": {"count": self.tasks, "parallelism": self.parallelism} if self.tasks > 1 else None,
+            "array": {"count": self.tasks, "parallelism": self.parallelism, "pack": self.pack}
+            if self.tasks > 1
+            else None,
             "retry": [_RETRY] if self.retries else None,
             "inputs": [{"path": "in", "fromJob": self.upstream}] if self.upstream else None,
             "updatePolicy": self.update_policy,
@@ -91,6 +94,8 @@ def single(site, pick, **fields):
     )
     if (kind := pick.random()) < 0.04:
         plan.tasks, plan.parallelism = 4, pick.choice([None, 2])
+    elif kind > 0.92 and site.has_folders and not fields:
+        plan.tasks, plan.pack = 12, {"allocations": pick.choice([1, 2]), "slots": 3}
     plan.retries = 0.04 <= kind < 0.15
     vars(plan).update(fields)
     plan.queue = None if plan.backend else pick.choice(site.queues)

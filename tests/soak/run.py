@@ -135,7 +135,7 @@ class Soak(contextlib.ExitStack):
                     site.tidy()
         self.jobs.refresh()
         for site in self.sites:
-            names = (name.rpartition("-")[2] for name in site.ended_by_itself())
+            names = map(faults.job_in, site.ended_by_itself())
             self.jobs.harm(names, "ended by the scheduler")
         self.ledger = Ledger(self.jobs.ledger.read_text())
         plans, results = self.jobs.plans, self.jobs.history

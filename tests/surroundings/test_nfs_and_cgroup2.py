@@ -70,6 +70,27 @@ def test_each_task_of_an_array_has_its_own_result(namespace, site):
     assert (job.status["tasks"]["failedIndexes"], site.outputs(job)) == ("1", ["0", "1", "2"])
 
 
+def test_packed_tasks_on_two_clients_start_once_though_a_worker_is_killed(namespace, site):
+    shims, ledger = site.shims(), site.folder()
+    site.backend(namespace, setup=shims.setup)
+    # The second allocation goes to the other node.
+    apart = """
+        case $* in *--array*) ;; *) exec "$real" "$@" ;; esac
+        id=$("$real" --hold "$@") && echo "$id" && scontrol update "job=${id}_1" partition=second
+        exec scontrol release "$id"
+    """
+    shims.inject("sbatch", apart)
+    script = f"""
+        mktemp {ledger}/$JOBFERRY_INDEX.$SLURMD_NODENAME.XXX >/dev/null
+        until [ "$(ls {ledger} | grep -c n1)" != 0 ] && [ "$(ls {ledger} | grep -c n2)" != 0 ]; do sleep 1; done
+        [ $JOBFERRY_INDEX != 20 ] || kill -s KILL $(awk '/^PPid/ {{ print $2 }}' /proc/$PPID/status) $PPID $$"""
+    job = site.job(namespace, script=script, array={"count": 40, "pack": {"allocations": 2}})
+    assert (job.outcome(2 * PATIENCE)[0], job.status["tasks"]["failedIndexes"]) == ("Lost", "20")
+    assert sorted(int(name.partition(".")[0]) for name in site.login.sh(f"ls {ledger}").split()) == [
+        *range(40)
+    ]
+
+
 def test_of_twins_on_two_clients_one_runs_the_command(namespace, site):
     shims, ledger = site.shims(), site.folder()
     site.backend(namespace, setup=shims.setup)
@@ -180,6 +201,9 @@ def check_memory(namespace, site):
     assert 60 <= units.mebibytes(within.status["usage"]["maxMemory"]) <= 128
     assert beyond.outcome(PATIENCE) == ("OOMKilled", 137)
     assert 60 <= units.mebibytes(beyond.status["usage"]["maxMemory"]) <= 65
+    script = f"[ $JOBFERRY_INDEX != 1 ] || exec {fill(200)}"
+    packed = site.job(namespace, script=script, resources={"memory": "64Mi"}, array={"count": 3, "pack": {}})
+    assert (packed.outcome(PATIENCE), packed.status["tasks"]["failedIndexes"]) == (("OOMKilled", 137), "1")
 
 
 def test_memory_is_limited_and_measured(namespace, site):

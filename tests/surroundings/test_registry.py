@@ -24,7 +24,7 @@ def site(servers, namespace, slurm):
     return slurm
 
 
-def test_an_array_pulls_once_and_a_rerun_follows_a_moved_tag(namespace, site, registry, tmp_path):
+def test_an_account_pulls_once_and_a_rerun_follows_a_moved_tag(namespace, site, registry, tmp_path):
     def publish(version):
         (tmp_path / "version").write_text(f"{version}\n")
         return registry.push("tool:stable", {"version": tmp_path / "version"})
@@ -38,10 +38,21 @@ def test_an_array_pulls_once_and_a_rerun_follows_a_moved_tag(namespace, site, re
     # The image's configuration and its layer.
     assert len(downloads()) == 2
 
+    array = {"count": 2, "pack": {}}
+    other = site.job(namespace, image=job.get()["spec"]["image"], command=["cat", "/version"], array=array)
+    assert (other.outcome(PATIENCE), site.outputs(other), len(downloads())) == (
+        ("Completed", 0),
+        ["one", "one"],
+        2,
+    )
+
     publish("two")
     job.patch({"runId": "again"})
     assert job.outcome(PATIENCE) == ("Completed", 0)
     assert site.outputs(job).count("two") == 2
+    # Each version takes room once, and the cache has only the latest.
+    links = site.login.sh("cd ~/.jobferry && stat -c %h images/*/cache/*/*").split()
+    assert links == ["2"]
 
 
 def test_a_missing_tag_fails_in_the_registrys_words(namespace, site, registry):

@@ -39,15 +39,15 @@ jf_join() {
     export JOBFERRY_SCRATCH JOBFERRY_NODE_CACHE
     [ -d "$jf_node" ] || mkdir -m 700 "$jf_node"
     [ -O "$jf_node" ] && [ ! -h "$jf_node" ] || { jf_member=''; return; }
-    for jf_try in 1 2 3 4 5; do
+    for jf_pause in 0.05 0.2 1 1 1 1 ''; do
         # By the last try, whoever was making or removing the folder has been killed.
-        if { [ ! -d "$jf_shared" ] && mkdir "$jf_shared"; } || [ $jf_try = 5 ]; then mkdir -p "$jf_shared/cache" "$jf_shared/tasks"; fi
+        if { [ ! -d "$jf_shared" ] && mkdir "$jf_shared"; } || [ -z "$jf_pause" ]; then mkdir -p "$jf_shared/cache" "$jf_shared/tasks"; fi
         if printf '%s\n' "$JOBFERRY_SCRATCH" >"$jf_member"; then
             JOBFERRY_NODE_CACHE=$jf_shared/cache
             jf_sweep
             return
         fi
-        sleep 1
+        sleep "${jf_pause:-0}" || sleep 1
     done
     jf_member=''
 } 2>/dev/null

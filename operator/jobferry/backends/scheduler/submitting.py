@@ -1,12 +1,12 @@
 """Turns launches into submissions for a batch system, and their receipts into answers."""
 
 import asyncio
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
 
+from jobferry import clock
 from jobferry.api import indexes
 from jobferry.api.status import Reason
 from jobferry.api.token import Token
@@ -29,8 +29,8 @@ Answers = dict[str, Observation | SubmitError]
 
 # Past this, the other jobs wait for the next session.
 _BYTES_PER_CALL = 4 * 2**20
-# Fewer are not worth another login shell.
-_JOBS_PER_SESSION = 4
+# Less work is not worth another login shell.
+_SECONDS_PER_SESSION = 1
 # A login session's folders and sockets do not exist on a compute node.
 _DROP_SESSION = (
     "unset XDG_RUNTIME_DIR XDG_SESSION_CLASS XDG_SESSION_ID XDG_SESSION_TYPE DBUS_SESSION_BUS_ADDRESS"
@@ -62,8 +62,8 @@ class Submitter:
         self._driver, self._site, self._meter = driver, site, meter
         self._size_limit = self._size = LARGEST_BATCH if driver.arrays else 1
         """An array that is too large, or that a cap on jobs keeps out, is halved until it is taken."""
-        self._is_trusted = False
-        """The scheduler has taken all of the latest submissions, so it may be sent several at once."""
+        self._pace = 0.0
+        """The seconds for each of the latest submissions. 0 if one has failed, so that the next go singly."""
 
     def forget_limit(self) -> None:
         """Forget the largest size of an array. It may have been one queue's alone, or have been raised."""
@@ -72,8 +72,7 @@ class Submitter:
     async def submit(self, launches: Sequence[Launch]) -> Answers:
         """Submit as many launches as fit in one round of sessions, and return their answers by token."""
         by_token = {launch.handle.token: launch for launch in launches}
-        most = self._driver.spec.max_concurrent_submissions
-        sessions = most if self._is_trusted and self._site.has_spare_sessions else 1
+        sessions = self._sessions_for(len({launch.handle.folder for launch in launches}))
         submissions, size = {}, 0
         for group in self._groups(by_token, sessions * SUBMISSIONS_PER_CALL):
             if size < _BYTES_PER_CALL:
@@ -82,9 +81,12 @@ class Submitter:
         packed = {token for token in submissions if by_token[token].handle.tasks}
         functions = job_files.collect_functions(exported_only=not self._driver.starts_login_shell)
         prelude = [_DROP_SESSION, functions, self._driver.submit_prelude, *([FUNCTIONS] if packed else [])]
-        self._is_trusted = False
+        shares, began, self._pace = _shares([*submissions.values()], sessions), clock.monotonic(), 0
         with self._meter.timing("submit"):
-            receipts = await self._send(_shares([*submissions.values()], sessions), "\n".join(prelude))
+            receipts = await self._send(shares, "\n".join(prelude))
+        replies = [one for one in receipts.values() if isinstance(one, Reply)]
+        if replies and not any(one.status for one in replies):
+            self._pace = (clock.monotonic() - began) * len(shares) / len(replies)
         calls = (receipt for token, receipt in receipts.items() if token not in packed)
         self._meter.called("submit", sum(isinstance(receipt, Reply) for receipt in calls))
         answers: Answers = {}
@@ -100,8 +102,12 @@ class Submitter:
             if not read or isinstance(read[token], Retryable):
                 untaken.append(submissions[token])
         await self._site.forget(untaken)
-        self._is_trusted = all(one.status == 0 for one in receipts.values() if isinstance(one, Reply))
         return {token: answer for token, answer in answers.items() if token in by_token}
+
+    def _sessions_for(self, jobs: int) -> int:
+        """Return in how many sessions at once to submit so many jobs."""
+        most = self._driver.spec.max_concurrent_submissions if self._site.has_spare_sessions else 1
+        return max(1, min(most, int(jobs * self._pace / _SECONDS_PER_SESSION)))
 
     async def _send(self, shares: list[list[Submission]], prelude: str) -> dict[Token, Reply | SubmitError]:
         """Submit each share in a session of its own. One that fails cuts off no other."""
@@ -232,7 +238,7 @@ def submit_error(complaint: Complaint | None, title: str, words: str, *, gave_up
 def _shares(submissions: Sequence[Submission], most: int) -> list[list[Submission]]:
     """Deal the submissions out to at most so many sessions. Those of one job stay together, and in order."""
     jobs = {job: place for place, job in enumerate(dict.fromkeys(one.folder.job for one in submissions))}
-    count = min(most, math.ceil(len(jobs) / _JOBS_PER_SESSION))
+    count = min(most, len(jobs))
     return [[one for one in submissions if jobs[one.folder.job] % count == share] for share in range(count)]
 
 
