@@ -15,10 +15,8 @@ def test_each_packed_task_has_its_own_result_and_retries(run, target):
         echo "$JOBFERRY_INDEX $JOBFERRY_ATTEMPT $JOBFERRY_CPUS $JOBFERRY_MEMORY_MB"
         case $JOBFERRY_INDEX.$JOBFERRY_ATTEMPT in [14].1) exit 75 ;; 3.*) exit 3 ;; 5.*) exit 75 ;; esac
     """
-    retry, short = [{"exitCodes": [75], "limit": 1}], [{"name": "JOBFERRY_PACK_LINGER", "value": "2"}]
-    job = run(
-        script=script, array={"count": 60, "pack": TWO}, retry=retry, env=short, resources={"memory": "100Mi"}
-    )
+    retry = [{"exitCodes": [75], "limit": 1}]
+    job = run(script=script, array={"count": 60, "pack": TWO}, retry=retry, resources={"memory": "100Mi"})
     assert (job.outcome(), job.status["tasks"]["failedIndexes"]) == (("Error", 3), "3,5")
     firsts, seconds = [f"{index} 1 1 100" for index in range(60)], [f"{index} 2 1 100" for index in (1, 4, 5)]
     assert target.outputs(job) == sorted(firsts + seconds)

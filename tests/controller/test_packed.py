@@ -12,14 +12,18 @@ import pytest
 from jobferry.api import indexes
 
 LEDGER = 'echo "$JOBFERRY_INDEX" >>~/ledger'
-NO_LINGER = [{"name": "JOBFERRY_PACK_LINGER", "value": "0"}]
+
+
+@pytest.fixture
+def backend(namespace, slurm):
+    return slurm.backend(namespace, prologue="export JOBFERRY_PACK_LINGER=0")
 
 
 @pytest.fixture
 def packed(run):
-    def start(script=LEDGER, name=None, *, count=20, array=None, pack=None, env=(), **spec):
+    def start(script=LEDGER, name=None, *, count=20, array=None, pack=None, **spec):
         array = (array or {"count": count}) | {"pack": pack or {}}
-        return run(name, script=script, array=array, env=[*NO_LINGER, *env], **spec)
+        return run(name, script=script, array=array, **spec)
 
     return start
 

@@ -111,7 +111,7 @@ class StubSlurm:
     def outputs(self, job):
         """The lines that all of a BatchJob's attempts and tasks wrote, sorted."""
         files = self.home.glob(f".jobferry/jobs/{job.namespace.name}/{job.name}-*/**/stdout")
-        return sorted(line for file in files for line in file.read_text().splitlines())
+        return sorted(line for file in files if file.is_file() for line in file.read_text().splitlines())
 
     def close(self):
         self._scheduling.cancel()

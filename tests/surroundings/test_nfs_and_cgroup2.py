@@ -82,8 +82,9 @@ def test_packed_tasks_on_two_clients_start_once_though_a_worker_is_killed(namesp
     shims.inject("sbatch", apart)
     script = f"""
         mktemp {ledger}/$JOBFERRY_INDEX.$SLURMD_NODENAME.XXX >/dev/null
-        until [ "$(ls {ledger} | grep -c n1)" != 0 ] && [ "$(ls {ledger} | grep -c n2)" != 0 ]; do sleep 1; done
-        [ $JOBFERRY_INDEX != 20 ] || kill -s KILL $(awk '/^PPid/ {{ print $2 }}' /proc/$PPID/status) $PPID $$"""
+        until ls {ledger} | grep -q '[.]n1[.]' && ls {ledger} | grep -q '[.]n2[.]'; do sleep 1; done
+        worker=$(awk '/^PPid/ {{ print $2 }}' /proc/$PPID/status)
+        [ $JOBFERRY_INDEX != 20 ] || kill -s KILL $worker $PPID $$"""
     job = site.job(namespace, script=script, array={"count": 40, "pack": {"allocations": 2}})
     assert (job.outcome(2 * PATIENCE)[0], job.status["tasks"]["failedIndexes"]) == ("Lost", "20")
     assert sorted(int(name.partition(".")[0]) for name in site.login.sh(f"ls {ledger}").split()) == [

@@ -112,7 +112,7 @@ class SiteTarget(Target):
     def outputs(self, job):
         status = job.status
         folder = quote((status.get("array") or status["attempt"])["placement"]["folder"])
-        return sorted(self.login.sh(f"find {folder} -name stdout -exec cat {{}} +").splitlines())
+        return sorted(self.login.sh(f"find {folder} -name stdout -type f -exec cat {{}} +").splitlines())
 
     def failures(self, job):
         return [line.split("\t") for line in self.login.read(job.status["tasks"]["record"]).splitlines()]

@@ -29,7 +29,7 @@ class ShellTarget(SiteTarget):
         return [self.job(namespace, **spec) for _ in range(count)]
 
     def spool(self, job_status):
-        root = job_status["attempt"]["placement"]["folder"].rsplit("/", 3)[0]
+        root = (job_status.get("attempt") or job_status["array"])["placement"]["folder"].rsplit("/", 3)[0]
         return f"'{root}'/hosts/$(uname -n)"
 
     def is_live(self, job_status):

@@ -233,7 +233,7 @@ jf_share_gpus() {
 jf_slot() {
     jf_number=$1 jf_self=$2 jf_end=$3 jf_path=$4 jf_counter=$5 jf_local=$JOBFERRY_SCRATCH JOBFERRY_SCRATCH=''
     jf_stop='' jf_batch='' jf_size=1 jf_kills=0 jf_longest=0 jf_separator=$(printf '\r')
-    trap 'jf_status=$?; jf_show idle; kill -s URG $PPID; exit $jf_status' EXIT
+    trap 'jf_status=$?; jf_show ended $jf_status; kill -s URG $PPID; exit $jf_status' EXIT
     trap 'jf_continued=1' CONT
     for jf_name in $jf_stop_signals; do
         # shellcheck disable=SC2064

@@ -1,7 +1,7 @@
 # The command of an allocation. It keeps a process running for each slot while its queue has batches, holds
 # their tasks to the time limit, and tells the operator of news. It needs sealing.sh and warning.sh.
 # Its notes are in the node's scratch folder:
-#   slot.N         what slot N does: BATCH POSITION LAST BEGAN CHUNK_BEGAN LIMIT WARNING, or `idle`
+#   slot.N         what slot N does: BATCH POSITION LAST BEGAN CHUNK_BEGAN LIMIT WARNING, or `ended STATUS`
 #   at.BATCH       a position that no claim is missing before
 #   late.B.P       the task has passed its limit; it lists the processes that were told
 #   last, again    the array's last batch has been reached, and yet further tasks may come
@@ -36,6 +36,9 @@ jf_narrow() {
     for jf_name in $jf_memory_variables; do
         eval "[ \"\$$jf_name\" -gt 0 ] 2>/dev/null && $jf_name=\$(($jf_name / jf_slots))"
     done
+    # srun refuses two numbers of CPUs, and a step would take all the GPUs.
+    unset SLURM_TRES_PER_TASK
+    [ -z "$SLURM_JOB_ID" ] || [ "$jf_gpus" = 0 ] || export SLURM_GRES="gpu:$jf_gpus"
 }
 
 # Only a cgroup that is named for the job counts no other job's kills.
@@ -89,8 +92,11 @@ jf_tend() {
     eval "jf_pid=\${jf_pid_$1} jf_before=\${jf_state_$1}"
     if [ "$jf_pid" ]; then
         read -r jf_state <"$jf_local/slot.$1"
-        if [ "$jf_state" = idle ] || ! kill -0 "$jf_pid" 2>/dev/null; then
-            jf_reap "$jf_pid"
+        if [ "${jf_state%% *}" = ended ] || ! kill -0 "$jf_pid" 2>/dev/null; then
+            # The slot's own word, since a trap can make `wait` lose a status.
+            wait "$jf_pid" 2>/dev/null
+            read -r jf_state <"$jf_local/slot.$1"
+            case $jf_state in 'ended 0') ;; 'ended 3') jf_closing=1 ;; *) jf_closing=1 jf_status=1 ;; esac
             jf_pid='' jf_news=${jf_news:-soon}
         else
             [ "$jf_state" = "$jf_before" ] || jf_news=${jf_news:-soon}
@@ -108,12 +114,6 @@ jf_tend() {
     fi
     eval "jf_pid_$1=\$jf_pid jf_state_$1=\$jf_state"
     [ -z "$jf_pid" ] || jf_busy="$jf_busy $jf_pid"
-}
-
-jf_reap() {
-    # A trap ends `wait` early.
-    while jf_trapped='' && { wait "$1"; jf_code=$?; } && [ "$jf_trapped" ] && [ "$jf_code" -gt 128 ]; do :; done
-    case $jf_code in 0) ;; 3) jf_closing=1 ;; *) jf_closing=1 jf_status=1 ;; esac
 }
 
 # The slots come first, so that each knows why its task ends.
