@@ -20,8 +20,10 @@ def test_the_token_is_found_in_any_name_and_in_that_of_format_4(kind, name, name
     driver = DRIVERS[kind](backend_spec(type=kind))
     now, before = driver.possible_names(Handle(token=token, namespace=namespace, name=name))
     assert (token_in(now), token_in(before), token_in(f"{now}[3]", 2)) == (token, token, token.shifted(2))
-    assert garbled(f"7 {now} ?").token == TOKEN
-    assert [entry.token for entry in unread(f"Job_Name = {now}\nbroken")] == [TOKEN]
+    assert token_in(f"{now}-2", 2) == token.shifted(2)
+    for listed in (now, f"{now}[3]", f"{now}-2"):
+        assert garbled(f"7 {listed} ?").token == TOKEN
+        assert [entry.token for entry in unread(f"Job_Name = {listed}\nbroken")] == [TOKEN]
     assert (len(now) <= 200, now[0].isalpha() or kind == "slurm") == (True, True)
 
 

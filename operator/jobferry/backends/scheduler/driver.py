@@ -30,8 +30,9 @@ TIMED_OUT = r"""(?<![\w"'<-])time(d ?| ?)out(?![\w"'>-])"""
 
 MOST_QUEUES = 200
 
-# Before format 5 the token came first. No name of a Kubernetes object has an underscore.
-_TOKEN_IN_NAME = re.compile(rf"[\w.-]*_({ISSUED_TOKEN})(?:\[|$)|({ISSUED_TOKEN})(?:-|$)")
+# Before format 5 the token came first. No name of a Kubernetes object has an underscore. An array's element
+# may add [INDEX] or -INDEX.
+_TOKEN_IN_NAME = re.compile(rf"[\w.-]*_({ISSUED_TOKEN})(?:\[|(?:-[0-9]+)?$)|({ISSUED_TOKEN})(?:-|$)")
 _NAME_LENGTH, _PART_LENGTH = 40, 63
 _CLOCK_MARGIN = 600
 
@@ -320,7 +321,7 @@ def garbled(text: str) -> ListedJob | None:
     Such a job must not be taken for gone. In an array, the entry stands for every task that the listing
     lacks.
     """
-    forms = rf"_({ISSUED_TOKEN})(?![\w-])", rf"\b({ISSUED_TOKEN})-", rf"/({ISSUED_TOKEN})\b"
+    forms = rf"_({ISSUED_TOKEN})(?:-[0-9]+)?(?![\w-])", rf"\b({ISSUED_TOKEN})-", rf"/({ISSUED_TOKEN})\b"
     token = next(filter(None, (re.search(form, text) for form in forms)), None)
     seen = Observation(stage=Stage.UNKNOWN, native_state=" ".join(text[:2000].split())[:200])
     return ListedJob(Token(token[1]).batch, seen) if token else None

@@ -5,7 +5,9 @@ import re
 from jobferry.api.token import ISSUED_TOKEN
 from jobferry.backends.scheduler.driver import ListedJob, garbled
 
-_NAME = re.compile(rf"(?<![\w.-])[\w.-]{{1,200}}_{ISSUED_TOKEN}(?![\w-])|\b{ISSUED_TOKEN}-[\w.-]*")
+_NAME = re.compile(
+    rf"(?<![\w.-])[\w.-]{{1,200}}_{ISSUED_TOKEN}(?:-[0-9]+)?(?![\w-])|\b{ISSUED_TOKEN}-[\w.-]*"
+)
 
 
 def unread(record: str, telling: str = ".+") -> list[ListedJob]:
