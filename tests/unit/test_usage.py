@@ -114,6 +114,23 @@ def test_advice_follows_from_a_whole_run_or_from_what_ran_out(reason, used, advi
     assert [use.advice for use in (found.cpus, found.memory, found.time)] == advice
 
 
+@pytest.mark.parametrize("reason", ["Completed", "OOMKilled"])
+def test_the_usage_of_allocations_gives_no_advice_for_a_packed_task(reason):
+    requested = {"cpus": 8, "memory": "16Gi", "timeLimit": "1h"}
+    usage = {"wallTime": "10m", "cpuTime": "10m", "maxMemory": "1Gi", "requested": requested}
+    status = {"phase": "Succeeded" if reason == "Completed" else "Failed", "reason": reason, "usage": usage}
+    placement = {"kind": "BatchBackend", "name": "site", "site": "slurm://site"}
+    array = {"id": TOKEN, "total": 1, "remaining": "", "placement": placement}
+    plain, packed = (
+        describe(
+            job().but(status=JobStatus.model_validate(status | {"array": array | {"packed": is_packed}}))
+        )
+        for is_packed in (False, True)
+    )
+    assert plain.memory.advice
+    assert [use.advice for use in (packed.cpus, packed.memory, packed.time)] == [None] * 3
+
+
 def test_what_a_scheduler_has_counted_on_all_nodes_outranks_the_record():
     assert usage.added(None, ATTEMPT, replace(ended(9, 1, 1), cpu_seconds=18)).cpu_time == "18s"
 

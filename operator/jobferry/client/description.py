@@ -48,6 +48,9 @@ def describe(job: BatchJob) -> Description:
     )
     # A job that broke off has not shown all that it needs.
     is_whole = _went_well(job) or bool(status.tasks and status.tasks.succeeded)
+    if status.array and status.array.packed:
+        # Its usage is that of the allocations, and says nothing of what one task should ask for.
+        is_whole, reasons = False, set()
     return Description(
         job,
         _cpus(usage, asked, is_whole=is_whole),
