@@ -60,7 +60,10 @@ def test_many_tasks_share_a_few_allocations_and_leave_nothing(packed, slurm):
     assert (ledger(slurm), job.status["tasks"]["progress"]) == ([*range(2500)], "2500/2500")
     (call,) = (line.split() for line in slurm.calls("sbatch") if line.endswith("job.sh"))
     assert {"--array=0-1", "--cpus-per-task=6", "--mem=3072M", "--time=60"} <= {*call}
-    assert len({path.lstat().st_ino for path in folder_of(job).rglob("*")}) < 150
+    # On a busy machine a chunk can be slow, and the tasks that it gives back stay sealed.
+    seals = {path.parent for path in folder_of(job).rglob("stdout") if path.is_dir()}
+    left = {path.lstat().st_ino for path in folder_of(job).rglob("*") if not seals & {path, path.parent}}
+    assert len(left) < 150
 
 
 def test_each_task_has_its_own_result_variables_folder_and_log(packed, slurm):

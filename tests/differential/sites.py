@@ -28,7 +28,9 @@ _PROBES = {
         "$SLURM_ARRAY_TASK_ID",
         # An array's last task has the array's own id, for which scontrol shows every task.
         """scontrol show job "$SLURM_JOB_ID" | awk -v RS= -v own="JobId=$SLURM_JOB_ID" '$1 == own'"""
-        f' | grep -oE "(^| )(({_SLURM_FIELDS})=[^ ]*|Comment=.*)"',
+        f' | grep -oE "(^| )(({_SLURM_FIELDS})=[^ ]*|Comment=.*)"'
+        # A job without a comment of its own gets one that says where it came from.
+        ' | grep -v "Comment=jobferry cluster="',
     ),
     "sge": (
         "$SGE_TASK_ID",
