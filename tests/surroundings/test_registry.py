@@ -1,5 +1,6 @@
 """Apptainer pulls a job's image from a real registry."""
 
+import hashlib
 import re
 
 import pytest
@@ -51,7 +52,8 @@ def test_an_account_pulls_once_and_a_rerun_follows_a_moved_tag(namespace, site, 
     assert job.outcome(PATIENCE) == ("Completed", 0)
     assert site.outputs(job).count("two") == 2
     # Each version takes room once, and the cache has only the latest.
-    links = site.login.sh("cd ~/.jobferry && stat -c %h images/*/cache/*/*").split()
+    cache = hashlib.sha256(f"docker://{job.get()['spec']['image']}".encode()).hexdigest()[:16]
+    links = site.login.sh(f"cd ~/.jobferry && stat -c %h images/{cache}/cache/*/*").split()
     assert links == ["2"]
 
 
