@@ -1653,6 +1653,33 @@ spec:
                         slots:
                           description: How many tasks each of these allocations runs at once.
                           type: integer
+                        refusal:
+                          description: Why no allocation is to be had for these retries, which fail once they have
+                            been taken back.
+                          properties:
+                            index:
+                              description: The task.
+                              type: integer
+                            token:
+                              description: The token of its last attempt.
+                              type: string
+                            reason:
+                              description: How it ended.
+                              type: string
+                            message:
+                              description: The same for people.
+                              type: string
+                            exitCode:
+                              description: Its exit code.
+                              type: integer
+                            signal:
+                              description: The signal that ended it.
+                              type: string
+                          required:
+                          - reason
+                          - message
+                          - exitCode
+                          type: object
                       required:
                       - token
                       - indexes

@@ -36,6 +36,23 @@ class Tasks(Model):
     """Where every failed attempt is listed: a file on the site, or a selector for ConfigMaps."""
 
 
+class Failure(Model):
+    """How one task of an array failed."""
+
+    index: int = 0
+    """The task."""
+    token: Token | None = None
+    """The token of its last attempt."""
+    reason: str
+    """How it ended."""
+    message: str
+    """The same for people."""
+    exit_code: int
+    """Its exit code."""
+    signal: str | None = None
+    """The signal that ended it."""
+
+
 class Batch(Model):
     """Tasks that were recorded together. Each has a position in it, from 0, in the order of the indexes.
 
@@ -82,6 +99,8 @@ class Batch(Model):
     """The queue on the site through which packed tasks reach the allocations that suit them."""
     slots: int | None = None
     """How many tasks each of these allocations runs at once."""
+    refusal: Failure | None = None
+    """Why no allocation is to be had for these retries, which fail once they have been taken back."""
 
     @property
     def is_packed(self) -> bool:
@@ -140,23 +159,6 @@ class Cohort(Model):
     """How many retries each rule has granted to each of them."""
     due: datetime | None = None
     """When their pause ends."""
-
-
-class Failure(Model):
-    """How one task of an array failed."""
-
-    index: int = 0
-    """The task."""
-    token: Token | None = None
-    """The token of its last attempt."""
-    reason: str
-    """How it ended."""
-    message: str
-    """The same for people."""
-    exit_code: int
-    """Its exit code."""
-    signal: str | None = None
-    """The signal that ended it."""
 
 
 class Reset(Model):

@@ -141,7 +141,7 @@ class Observation:
     """The command has ended, and its outputs are not staged until the operator asks for that."""
     privileged: bool | None = None
     entry: "EarlierRun | None" = field(default=None, compare=False)
-    """The job's entry in the site's journal, where the attempt has ended without a record."""
+    """The job's entry in the site's journal, where the status may be from a backup."""
     pack: PackNews | None = None
 
     @property

@@ -84,11 +84,13 @@ class BatchSystem(Backend):
             self._shell, self.spec.work_root or "~/.jobferry", resource.metadata.uid + context.suffix
         )
         self._submitter = Submitter(driver, self._site, context.meter)
-        self._packs = PackedBatches(self._shell)
+        self._packs = PackedBatches(self._shell, self._site.entries)
         self.files = SharedFolderFiles(self._shell, self._site)
         self.journal = SharedFolderJournal(self._site, self.site, self.accounting_delay, context.is_read)
         self._live_ids: dict[str, tuple[str, ...]] = {}
         """By token, from the latest listing and receipts. Ids are reused, so these are cancelled first."""
+        self._followed: set[Token] = set()
+        """The attempts that this object has submitted, or has seen before their end."""
         self._cancels = Cancels()
         self._strays: dict[str, float] = {}
         """By id: when a job that needs a cancel and is not followed was first listed."""
@@ -135,6 +137,7 @@ class BatchSystem(Backend):
     async def submit(self, launches: Sequence[Launch]) -> dict[str, Observation | SubmitError]:
         for launch in launches:
             self.journal.will_write(launch.handle.namespace, launch.handle.name)
+            self._followed.add(launch.handle.token)
         answers = await self._submitter.submit(launches)
         self._packs.add(launch.handle for launch in launches if launch.handle.token in answers)
         for token, answer in answers.items():
@@ -156,6 +159,7 @@ class BatchSystem(Backend):
     async def observe(self, handles: Sequence[Handle]) -> dict[str, Observation]:
         self.journal.forget_orphans(handle.folder for handle in handles)
         self._packs.keep_only(handles)
+        self._followed &= {handle.token for handle in handles}
         batches, jobs = _split(handles, _is_packed)
         with self._noting_failure():
             seen = await self._observe([*jobs, *self.journal.orphans_attempts()])
@@ -209,9 +213,13 @@ class BatchSystem(Backend):
         traces |= await self._site.read([folder_of(handle) for handle in unclaimed], seal=True)
         seen |= {handle.token: conclude(handle) for handle in unclaimed}
 
-        # A status from a backup does not know that its attempt was taken back, or has expired.
+        over = {h.token for h in rest if seen[h.token].stage in (Stage.ENDED, Stage.ABSENT)}
+        self._followed.update(handle.token for handle in handles if handle.token not in over)
+        # A status from a backup does not know that its attempt was taken back, has expired, or has a successor.
         odd = [
-            h for h in rest if not (h.withdrawing or seen[h.token].record) and _was_given_up(seen[h.token])
+            h
+            for h in rest
+            if h.token not in self._followed or (not h.withdrawing and _was_given_up(seen[h.token]))
         ]
         journal = await self._site.entries({folder_of(handle).job for handle in odd})
         seen |= {h.token: replace(seen[h.token], entry=journal[folder_of(h).job]) for h in odd}
@@ -435,7 +443,7 @@ def _is_packed(handle: Handle) -> bool:
 
 
 def _was_given_up(seen: Observation) -> bool:
-    return seen.purged or seen.claim is Claim.SEALED
+    return not seen.record and (seen.purged or seen.claim is Claim.SEALED)
 
 
 def _with_stand_ins(listed: Sequence[ListedJob], tokens: set[Token]) -> list[ListedJob]:

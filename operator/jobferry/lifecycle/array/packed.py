@@ -3,6 +3,7 @@
 Successes are counted as sets, since there can be thousands in one step. Only a failure becomes a `Task`.
 """
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -70,6 +71,7 @@ def follow_packed(
     news = {batch.token: _news_of(evidence.get(batch.token, _NOTHING)) for batch in packed}
     awaited = [news[batch.token] for batch in packed if batch.accepted or news[batch.token]]
     wanted = {batch.pack for batch in packed if batch.live & ~batch.started}
+    too_wide, overdue = _too_wide(state, backend), _overdue(state, backend)
     for batch in state.allocations:
         known = {
             attempt.token: _until_settled(attempt.token, evidence.get(attempt.token, _NOTHING), awaited)
@@ -77,7 +79,8 @@ def follow_packed(
         }
         # One that is queued keeps its place while further tasks may come.
         is_needed = batch.pack in wanted or (not wanted and bool(state.untried or state.cohorts))
-        own = desired if is_needed else replace(desired, withdraw=True)
+        gives_way = batch.pack in too_wide or overdue not in (None, batch.pack)
+        own = desired if is_needed and not gives_way else replace(desired, withdraw=True)
         step.batches[batch.token], tasks = follow_batch(batch, state.placement, backend, known, own, 0, now)
         step.allocations += tasks
     for batch in packed:
@@ -88,8 +91,39 @@ def follow_packed(
         after = _counted(batch, state, known_of_batch, backend, step) if found else batch
         if known_of_batch.observation and known_of_batch.observation.native_id:
             after = after.but(accepted=after.live)
-        step.batches[batch.token] = _with_action(after, state, known_of_batch, backend, desired, step)
+        own = replace(desired, withdraw=True) if batch.pack in too_wide else desired
+        step.batches[batch.token] = _with_action(after, state, known_of_batch, backend, own, step)
     return step
+
+
+def next_in_line(state: ArrayState) -> Batch | None:
+    """Return a batch of the queue that gets allocations first. Tasks that a retry has made larger go last."""
+    waiting = (
+        one
+        for one in state.batches
+        if one.is_packed and one.live & ~one.started and not (one.withdrawing or one.outdated)
+    )
+    return min(waiting, key=lambda one: sum(one.retries or ()), default=None)
+
+
+def _overdue(state: ArrayState, backend: BackendView) -> str | None:
+    """Return the queue that is next in line, if allocations for larger retries hold all of the places."""
+    first, packing = next_in_line(state), backend.packing
+    if not (first and packing) or state.places < packing.allocations:
+        return None
+    return None if any(one.pack == first.pack for one in state.allocations) else first.pack
+
+
+def _too_wide(state: ArrayState, backend: BackendView) -> set[str | None]:
+    """Return the queues whose allocations would run more tasks at once than an edit now allows."""
+    if not (packing := backend.packing):
+        return set()
+    counts = Counter(one.pack for one in state.allocations for _ in indexes.members(one.live))
+    return {
+        one.pack
+        for one in state.allocations
+        if (one.slots or 0) > packing.slots or counts[one.pack] > packing.allocations
+    }
 
 
 def _news_of(known: Evidence) -> PackNews | None:
@@ -147,8 +181,12 @@ def _counted(batch: Batch, state: ArrayState, known: Evidence, backend: BackendV
         for position in indexes.members(live if known.absent_for(backend.accounting_delay) else 0):
             fail(position, "", outcome=gone)
     elif returned := live & news.returned & ~started & ~batch.started:
-        step.returned.append((batch, batch.indexes_at(returned)))
-        live &= ~returned
+        if (refusal := batch.refusal) and not (batch.cancelling or batch.outdated):
+            for position in indexes.members(returned):
+                fail(position, "", outcome=Outcome(refusal.reason, refusal.message))
+        else:
+            step.returned.append((batch, batch.indexes_at(returned)))
+            live &= ~returned
     return batch.but(live=live, accepted=batch.accepted & live, started=(batch.started | started) & live)
 
 

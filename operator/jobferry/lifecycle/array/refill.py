@@ -114,8 +114,8 @@ def _merged(cohorts: list[Cohort]) -> list[Cohort]:
 
 def _queue_name(state: ArrayState, spec: JobSpec, batch: Batch) -> str:
     """Name the queue of the packed tasks that ask for the same, and so can share allocations."""
-    request = edits.values_of(spec, edits.REQUEST_FIELDS)
-    return edits.digest([state.id, request, batch.memory, batch.time_limit])[:10]
+    request, parallelism = edits.values_of(spec, edits.REQUEST_FIELDS), spec.array and spec.array.parallelism
+    return edits.digest([state.id, request, parallelism, batch.memory, batch.time_limit])[:10]
 
 
 def derived(token: Token, number: int) -> Token:

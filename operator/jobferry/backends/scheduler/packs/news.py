@@ -1,8 +1,8 @@
 """Follows the batches of packed tasks on one site, and settles those of allocations that have ended."""
 
 import asyncio
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import or_
 
@@ -15,7 +15,7 @@ from jobferry.jobscript.pack.folders import BatchTraces, PackFolders
 from jobferry.jobscript.pack.records import Records
 from jobferry.jobscript.records import SEAL
 from jobferry.lifecycle.array.refill import LARGEST_BATCH
-from jobferry.lifecycle.evidence import Observation, PackNews, Stage
+from jobferry.lifecycle.evidence import EarlierRun, Observation, PackNews, Stage
 from jobferry.transport.shell import Shell
 
 # A node that is cut off may claim further tasks after its allocation has been settled.
@@ -32,6 +32,10 @@ class _Batch:
     sealed: int = 0
     begun: dict[str, int] = field(default_factory=dict)
     """By allocation, the positions that it may have started, whatever its records say."""
+    strangers: frozenset[str] = frozenset()
+    """The allocations with open records that the job's status lacks."""
+    entry: EarlierRun | None = None
+    """The job's entry in the journal, from when the latest of those appeared."""
 
     @property
     def folder(self) -> AttemptFolder:
@@ -46,8 +50,10 @@ class _Batch:
 class PackedBatches:
     """Remembers the live batches and allocations, so that a worker's hint can be answered without a poll."""
 
-    def __init__(self, shell: Shell) -> None:
-        self._folders = PackFolders(shell)
+    def __init__(
+        self, shell: Shell, entries: Callable[[Collection[JobFolder]], Awaitable[dict[JobFolder, EarlierRun]]]
+    ) -> None:
+        self._folders, self._entries = PackFolders(shell), entries
         self._batches: dict[Token, _Batch] = {}
         self._allocations: dict[str, Handle] = {}
         self._over: set[str] = set()
@@ -67,7 +73,11 @@ class PackedBatches:
             if handle.slots:
                 self._allocations[handle.token] = handle
             elif handle.tasks:
-                self._batches.setdefault(handle.token, _Batch(handle)).handle = handle
+                batch = self._batches.setdefault(handle.token, _Batch(handle))
+                # An adopted status brings back tasks that had been counted, and that no settling has covered.
+                if handle.live & ~batch.handle.live:
+                    batch.settled, batch.settled_at = {}, 0
+                batch.handle = handle
 
     async def observe(
         self, batches: Sequence[Handle], seen: Mapping[str, Observation]
@@ -106,11 +116,25 @@ class PackedBatches:
             await self._settle(due, traces)
             # A task that ended before its seal has had its log removed, and shows only in the records.
             traces |= await self._folders.read([one.folder for one in due])
+        await self._look_up_strangers(batches, traces)
         found: dict[str, Observation] = {}
         for batch in batches:
             token = batch.handle.token
-            found[token] = batch.seen = self._observation(batch, traces[token])
+            found[token] = batch.seen = replace(self._observation(batch, traces[token]), entry=batch.entry)
         return found
+
+    async def _look_up_strangers(
+        self, batches: Sequence[_Batch], traces: Mapping[Token, BatchTraces]
+    ) -> None:
+        """Read the journal, since an allocation that a status lacks has either ended or followed a backup."""
+        strangers = [
+            frozenset(owner for owner, one in found.items() if not one.is_closed) - self._allocations.keys()
+            for found in (traces[batch.handle.token].records for batch in batches)
+        ]
+        pairs = [*zip(batches, strangers, strict=True)]
+        entries = await self._entries({batch.folder.job for batch, own in pairs if own - batch.strangers})
+        for batch, own in pairs:
+            batch.strangers, batch.entry = own, entries.get(batch.folder.job, batch.entry)
 
     def _is_over(self, allocation: str) -> bool:
         return allocation in self._over or allocation not in self._allocations
