@@ -44,6 +44,9 @@ def both_held(namespace, target, name, submit):
 def test_slurm_gives_the_same_resources(namespace, slurm, name):
     def resources(number):
         record = dict(re.findall(r"(\S+?)=(\S*)", slurm.login.sh(f"scontrol -o show job {number}")))
+        # A job without a comment of its own gets one that says where it came from.
+        if record.get("Comment") == "jobferry":
+            del record["Comment"]
         return {field: record[field] for field in SLURM_FIELDS if field in record}
 
     by_hand, token = both_held(namespace, slurm, name, "sbatch --parsable --hold")
