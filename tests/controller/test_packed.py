@@ -60,10 +60,11 @@ def test_many_tasks_share_a_few_allocations_and_leave_nothing(packed, slurm):
     assert (ledger(slurm), job.status["tasks"]["progress"]) == ([*range(2500)], "2500/2500")
     (call,) = (line.split() for line in slurm.calls("sbatch") if line.endswith("job.sh"))
     assert {"--array=0-1", "--cpus-per-task=6", "--mem=3072M", "--time=60"} <= {*call}
-    # On a busy machine a chunk can be slow, and the tasks that it gives back stay sealed.
-    seals = {path.parent for path in folder_of(job).rglob("stdout") if path.is_dir()}
-    left = {path.lstat().st_ino for path in folder_of(job).rglob("*") if not seals & {path, path.parent}}
-    assert len(left) < 150
+    # On a busy machine a chunk can be slow. It then keeps its working folders, and seals what it gives back.
+    batches = [path.parent for path in folder_of(job).glob("jf*/tasks")]
+    left = [path for batch in batches for path in batch.glob("[0-9]*") if not (path / "stdout").is_dir()]
+    assert (len(batches) >= 3, left) == (True, [])
+    assert not (folder_of(job) / "run-1/0").exists()
 
 
 def test_each_task_has_its_own_result_variables_folder_and_log(packed, slurm):
@@ -202,7 +203,10 @@ def test_allocations_that_start_no_task_are_given_up(namespace, slurm):
         ({"queueTimeout": "1m", "nativeArgs": ["--hold"]}, "QueueTimeout", "did not start within 1m"),
         ({"timeLimit": "10m", "pack": {"timeLimit": "10m"}}, "Rejected", "must be at least 11m"),
         ({"resources": {"nodes": 2}}, "Rejected", "one process on one node"),
-        ({"nativeArgs": ["--gres=gpu:1"]}, "Rejected", "cannot multiply --gres=gpu:1"),
+        ({"nativeArgs": ["--gres=gpu:1"]}, "Rejected", "gpu:1 by its slots; give that in spec.resources.gpu"),
+        ({"nativeArgs": ["--signal=B:USR1@50"]}, "Rejected", "use spec.timeLimitWarning"),
+        ({"script": "d=/scratch/${SLURM_JOB_ID}; mkdir $d"}, "Rejected", "share $SLURM_JOB_ID"),
+        ({"script": "scancel $SLURM_JOBID"}, "Rejected", "share $SLURM_JOB_ID"),
     ],
 )
 def test_what_cannot_work_is_said_once(packed, slurm, spec, reason, words):
@@ -218,6 +222,16 @@ def test_a_scripts_own_directives_are_those_of_one_task(packed, slurm):
     words = {*slurm.calls("sbatch")[-1].split()}
     assert ({"--cpus-per-task=6", "--mem=6144M", "--time=90"} - words, "--requeue" in words) == (set(), False)
     assert (folder_of(job) / "run-1/2/out.30").read_text() == "30 2048\n"
+
+
+def test_tasks_share_no_temporary_folder_and_no_file_that_is_named_for_the_job(namespace, slurm):
+    slurm.backend(namespace, prologue="export JOBFERRY_PACK_LINGER=0 TMPDIR=$HOME")
+    script = f"#!/bin/sh\n#SBATCH -o {slurm.home}/log.%j.out\nls $TMPDIR; touch $TMPDIR/x\necho $SLURM_JOB_ID"
+    job = slurm.job(namespace, script=script, array={"count": 2, "pack": {}})
+    assert job.outcome() == ("Completed", 0)
+    (own,) = (one.id for one in slurm.jobs.values())
+    logs = {path.name: path.read_text() for path in slurm.home.glob("log.*")}
+    assert logs == {f"log.{own}-{index}.out": f"{own}\n" for index in (0, 1)}
 
 
 def test_tasks_follow_their_counterparts_with_inputs_and_results(namespace, packed, slurm):

@@ -7,7 +7,7 @@ import pytest
 
 from tests.controller.test_packed import LEDGER, end_allocation, folder_of, gated_at, ledger
 
-REFUSE = 'echo "sbatch: error: Batch job submission failed: Requested node configuration is not available" >&2; exit 1'
+REFUSE = 'echo "sbatch: error: Requested node configuration is not available" >&2; exit 1'
 
 
 @pytest.fixture

@@ -51,7 +51,7 @@ def show_description(description: Description, output: Format | None) -> None:
     if output:
         figures = {name.lower(): asdict(use) for name, use in uses.items()}
         return show({"name": job.metadata.name, "phase": status.to_json().get("phase"), **figures}, output)
-    usage = status.usage
+    usage, is_packed = status.usage, status.array and status.array.packed
     facts = {
         "Job": job.metadata.name,
         "Backend": status.backend,
@@ -63,7 +63,7 @@ def show_description(description: Description, output: Format | None) -> None:
         "Failed keys": status.tasks and ", ".join(status.tasks.failed_keys or ()),
         "Nodes": ", ".join(status.nodes or ()),
         "Expected start": status.estimated_start_time,
-        "Attempts": usage and usage.attempts,
+        "Allocations" if is_packed else "Attempts": usage and usage.attempts,
         "Wall time": usage and usage.wall_time,
         "CPU time": usage and usage.cpu_time,
     }
@@ -72,7 +72,7 @@ def show_description(description: Description, output: Format | None) -> None:
     )
     if not usage:
         return print("\nIts use shows here once an attempt has ended.")
-    print()
+    print("\nThese figures are those of the allocations, and not of one task." if is_packed else "")
     return show_columns(
         [["", "USED", "ASKED FOR", "SHARE", "NEXT TIME"], *(_use(*one) for one in uses.items())]
     )

@@ -8,6 +8,7 @@ from jobferry.plan.model import Plan
 
 _STREAMS = ("stdin", "stdout", "stderr")
 _TELLS_TASKS_APART = "TASK_ID|INDEX|ARRAYID"
+_OWN_ID = re.compile(r'''"(\$\(printf %\w+ )?\$(SLURM_JOB_ID|PBS_JOBID)\)?"''')
 
 
 def shell_words(plan: Plan, capabilities: Capabilities) -> dict[str, str]:
@@ -16,7 +17,7 @@ def shell_words(plan: Plan, capabilities: Capabilities) -> dict[str, str]:
     Only a path from a scheduler's option has placeholders. One from the spec is plain text.
     """
     native = plan.taken_over
-    words = {name: _expanded(native[name], capabilities) for name in _STREAMS if native.get(name)}
+    words = {name: _expanded(native[name], capabilities, plan) for name in _STREAMS if native.get(name)}
     if "stdout" in words and (capabilities.joins_streams and "stderr" not in words):
         words["stderr"] = words["stdout"]
     if (first := _joined(plan)) and first in words:
@@ -53,10 +54,14 @@ def _word(path: str) -> str:
     return '"$HOME"/' + quote(path[2:]) if path.startswith("~/") else quote(path)
 
 
-def _expanded(path: str, capabilities: Capabilities) -> str:
+def _expanded(path: str, capabilities: Capabilities, plan: Plan) -> str:
     known = sorted(capabilities.placeholders, key=len, reverse=True)
     first, *rest = re.split(f"({'|'.join(map(re.escape, known))})", path) if known else [path]
     parts = (
         f'"{capabilities.placeholders[part]}"' if n % 2 == 0 else quote(part) for n, part in enumerate(rest)
     )
-    return _word(first) + "".join(parts)
+    word = _word(first) + "".join(parts)
+    # Packed tasks share the job's id, which in a plain array gives each a file of its own.
+    if plan.packing and not re.search(_TELLS_TASKS_APART, word):
+        return _OWN_ID.sub(r'\g<0>-"$JOBFERRY_INDEX"', word, count=1)
+    return word

@@ -9,7 +9,7 @@ jf_warn() {
     echo jobferry-warned >"$2"
     if [ "$jf_warn_target" = Script ] && jf_handles "$1"; then kill -s "$jf_warn_signal" "$1"; exit; fi
     read -r jf_timer _ </proc/self/stat
-    jf_family=" $1 " jf_known='' jf_handlers='' jf_steps=''
+    jf_family=" $1 " jf_known='' jf_handlers='' jf_steps='' jf_sruns=''
     while [ "$jf_family" != "$jf_known" ]; do
         jf_known=$jf_family
         for jf_stat in /proc/[0-9]*/stat; do
@@ -18,7 +18,7 @@ jf_warn() {
             case "$jf_family$jf_handlers $jf_timer " in *" $jf_pid "*) continue ;; esac
             case $jf_family in *" ${jf_parent%% *} "*) ;; *) continue ;; esac
             # srun takes some signals for itself, so its tasks get theirs from Slurm.
-            case $jf_line in "$jf_pid (srun) "*) jf_steps=$jf_warn_remote && continue ;; esac
+            case $jf_line in "$jf_pid (srun) "*) jf_steps=$jf_warn_remote jf_sruns="$jf_sruns $jf_pid" && continue ;; esac
             if [ "$jf_warn_target" = Script ] && jf_handles "$jf_pid"; then
                 jf_handlers="$jf_handlers $jf_pid"
             else

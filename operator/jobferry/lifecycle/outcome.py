@@ -1,5 +1,6 @@
 """Decides from the evidence whether an attempt is over, and how it ended."""
 
+import re
 from dataclasses import dataclass, replace
 
 from jobferry.api.attempt import Attempt
@@ -50,7 +51,8 @@ def conclude(attempt: Attempt, evidence: Evidence, *, subject: str, delay: float
     if not error:
         return outcome
     if outcome.reason is Reason.COMPLETED:
-        message = f"The command of {subject} succeeded, but its outputs were not all staged: {error}"
+        whose = re.sub("^The ", "the ", subject)
+        message = f"The command of {whose} succeeded, but its outputs were not all staged: {error}"
         # The report of the upload can be slow to show in a shared folder.
         ripe = error != NO_REPORT or evidence.steady_for(delay)
         return Outcome(Reason.STAGING_FAILED, message, final=True) if ripe else None

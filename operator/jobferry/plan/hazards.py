@@ -13,6 +13,7 @@ _OWN_NAME = "@NAME@"
 _ONLY_PRINTS = re.compile(r"\s*(echo|printf)\s([^|;&>`$]|\$(?!\()|>&2)*")
 _VARIABLE = re.compile(r"@(\w+)@")
 _MOST_COPIES = 20
+_TELLS_TASKS_APART = "(?:ARRAY_TASK_ID|ARRAY_?I(?:D|NDEX)|JOBFERRY_(?:INDEX|KEY)|mktemp)"
 
 
 class When(Enum):
@@ -20,6 +21,7 @@ class When(Enum):
 
     ALWAYS = auto()
     IN_ARRAY = auto()
+    PACKED = auto()
     WITHOUT_RERUNS = auto()
     """No option lets the scheduler start the job again."""
 
@@ -75,6 +77,16 @@ def acts_on_array(command: str, variable: str) -> Hazard:
         " spec.dependsOn to wait for the array, and spec.array.maxFailed to stop it"
     )
     return Hazard(command, why, f"@{variable}@", When.IN_ARRAY)
+
+
+def takes_own_id(*variables: str) -> Hazard:
+    """Describe a line that counts on the job's id to differ from task to task, as in a plain array."""
+    why = (
+        f"packed tasks share ${variables[0]} with the others in their allocation. Use $JOBFERRY_SCRATCH for"
+        " temporary files, or add $JOBFERRY_INDEX to the id on that line"
+    )
+    ids = "|".join(f"@{name}@" for name in variables)
+    return Hazard(rf"^(?!.*{_TELLS_TASKS_APART}).*(?:{ids})", why, when=When.PACKED)
 
 
 def waits_for_itself(command: str, variable: str) -> Hazard:

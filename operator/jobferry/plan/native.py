@@ -31,6 +31,8 @@ class OptionSpec:
     names_job: bool = False
     reruns: bool = False
     """It lets the scheduler start the job again."""
+    warns: bool = False
+    """It has the scheduler signal the job before its time limit."""
     counts: Count | None = None
     """What its value is the number of."""
     amount: Callable[[str], float | None] | None = None
@@ -99,6 +101,7 @@ def waits_by_name(needs: Iterable[tuple[str, str]] = ()) -> OptionSpec:
 PLAIN = OptionSpec()
 JOB_NAME = OptionSpec(names_job=True, taken_over=True)
 RERUNS = OptionSpec(reruns=True)
+WARNS = OptionSpec(warns=True)
 REPLACES_COMMAND = forbidden("it would replace jobferry's job script; use spec.command or spec.script")
 MAKES_ARRAY = OptionSpec(
     forbidden="it would run the command more than once; use spec.array", makes_array=True, taken_over=True

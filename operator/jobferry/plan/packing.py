@@ -100,10 +100,12 @@ def _check_task(plan: Plan, backend: BackendSpec) -> None:
         meaning = option.option_spec
         is_count = meaning.counts and option.value.isdecimal()
         if not (is_count or (meaning.amount and meaning.amount(option.value))):
-            raise Refusal(
-                f"spec.array.pack cannot multiply {option} by its slots; give that in spec.resources or"
-                " spec.timeLimit"
-            )
+            field = meaning.fields[0] if meaning.fields else "resources"
+            raise Refusal(f"spec.array.pack cannot multiply {option} by its slots; give that in spec.{field}")
+    if warning := next((one for one in plan.options if one.option_spec.warns), None):
+        raise Refusal(
+            f"With spec.array.pack, {warning} would go by the allocation's time; use spec.timeLimitWarning"
+        )
     urls = [*(one.input.url for one in plan.resolved.sources), *(one.url for one in plan.job.spec.outputs)]
     if backend.stage_on == "Login" and any(urls):
         raise Refusal(

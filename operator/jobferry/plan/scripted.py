@@ -53,7 +53,12 @@ def with_script(plan: Plan, options: list[Option], capabilities: Capabilities) -
     # A run of an earlier format goes on with the script that it has, but a retry may read another.
     if not status.began_in or (status.snapshot and status.snapshot.reread):
         reruns = native.allow_reruns(options)
-        holding = {When.ALWAYS: True, When.IN_ARRAY: bool(spec.array), When.WITHOUT_RERUNS: not reruns}
+        holding = {
+            When.ALWAYS: True,
+            When.IN_ARRAY: bool(spec.array),
+            When.PACKED: bool(spec.array and spec.array.pack),
+            When.WITHOUT_RERUNS: not reruns,
+        }
         hazards.check(capabilities.hazards, script, plan.name, {when for when in When if holding[when]})
     if shells := [option.value for option in options if option.option_spec == native.SHELL]:
         script = script.run_by(shells[-1])

@@ -215,7 +215,7 @@ class BatchSystem(Backend):
 
         over = {h.token for h in rest if seen[h.token].stage in (Stage.ENDED, Stage.ABSENT)}
         self._followed.update(handle.token for handle in handles if handle.token not in over)
-        # A status from a backup does not know that its attempt was taken back, has expired, or has a successor.
+        # A status from a backup does not know that its attempt was taken back, expired or replaced.
         odd = [
             h
             for h in rest

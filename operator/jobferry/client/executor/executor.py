@@ -146,6 +146,8 @@ class Executor(concurrent.futures.Executor):
         """
         if chunksize < 1:
             raise ValueError("chunksize must be at least 1")
+        if not isinstance(pack, Mapping | None):
+            raise TypeError("pack must be a dictionary, such as {'slots': 16, 'timeLimit': '2h'}")
         calls = [(args, dict[str, Any]()) for args in zip(*iterables, strict=False)]
         tasks = [calls[start : start + chunksize] for start in range(0, len(calls), chunksize)]
         if len(tasks) > (most := MAX_TASKS if pack is None else MAX_PACKED_TASKS):

@@ -19,12 +19,20 @@ _CPU_VARIABLES = (
     *("JULIA_NUM_THREADS", "TF_NUM_THREADS", "PYTHON_CPU_COUNT"),
 )
 _MEMORY_VARIABLES = ("JOBFERRY_MEMORY_MB", "SLURM_MEM_PER_NODE")
+_FOLDER_VARIABLES = ("TMPDIR", "TMP", "TEMP", "SLURM_TMPDIR", "_CONDOR_SCRATCH_DIR", "PBS_JOBFS")
+# Slurm would signal the steps of every task, and srun passes a signal on to its own.
+_TELL_SRUN = 'jf_handlers="$jf_handlers $jf_sruns"'
+# An allocation asks for its memory as a total.
+_MEMORY_PER_CPU = (
+    '[ -z "$SLURM_MEM_PER_NODE" ] ||'
+    " { export SLURM_MEM_PER_CPU=$((SLURM_MEM_PER_NODE / jf_cpus)); unset SLURM_MEM_PER_NODE; }"
+)
 _BODY = "\n".join(
     [
         job_files.REFRESH,
         job_files.ENTERING,
         job_files.WARN,
-        *(load(__package__, name) for name in ("sealing.sh", "worker.sh", "slot.sh")),
+        *(load(__package__, name) for name in ("sealing.sh", "srun.sh", "worker.sh", "slot.sh")),
         '"$@"\n',
     ]
 )
@@ -36,7 +44,7 @@ def queue_folder(folder: AttemptFolder, queue: str) -> str:
 
 def worker(task: Plan, slots: int, queue: str, folder: AttemptFolder, *, hints: str, plain_id: str) -> str:
     """Build the worker. `task` is the plan of a task, but for the allocation's memory and time limit."""
-    alarm, allocations = task.alarm(), task.packing.allocations if task.packing else 1
+    alarm, allocations = task.alarm(_TELL_SRUN), task.packing.allocations if task.packing else 1
     values = {
         "token": folder.token.batch,
         "job": folder.job.path,
@@ -49,6 +57,7 @@ def worker(task: Plan, slots: int, queue: str, folder: AttemptFolder, *, hints: 
         "gpus": task.resources.gpu or 0,
         "cpu_variables": " ".join(name for name in _CPU_VARIABLES if name not in task.env),
         "memory_variables": " ".join(name for name in _MEMORY_VARIABLES if name not in task.env),
+        "folder_variables": " ".join(name for name in _FOLDER_VARIABLES if name not in task.env),
         "stop_signals": "HUP INT QUIT TERM XCPU USR1 USR2",
         **(alarm.values() if alarm else {}),
     }
@@ -83,6 +92,7 @@ def launcher(plan: Plan, setting: Setting, argv: Sequence[str], env: Mapping[str
         f"jf_run_folder={shell_path(setting.work_dir)}",
         "jf_launch() {",
         *(f'export {name}="{text}"' for name, text in folders.items()),
+        *([_MEMORY_PER_CPU] if any(one.option_spec.per_cpu for one in plan.options) else []),
         *setting.exports(env),
         setting.launch(argv) + "}",
     ]

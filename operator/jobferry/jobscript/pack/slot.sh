@@ -159,6 +159,8 @@ jf_note_duration() {
 jf_new_scratch() {
     rm -rf "$JOBFERRY_SCRATCH" 2>/dev/null
     JOBFERRY_SCRATCH=$(mktemp -d "$jf_local/scratch.XXXXXX") || exit 1
+    # Schedulers give each job a folder of its own in these, and scripts count on that.
+    for jf_name in $jf_folder_variables; do eval "[ -z \"\$$jf_name\" ] || $jf_name=\$JOBFERRY_SCRATCH"; done
 }
 
 jf_stage_in() {
@@ -221,7 +223,7 @@ jf_share_gpus() {
         CUDA_VISIBLE_DEVICES=$(seq -s , 0 $((jf_slots * jf_gpus - 1)))
         export CUDA_VISIBLE_DEVICES
     fi
-    for jf_name in CUDA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES HIP_VISIBLE_DEVICES GPU_DEVICE_ORDINAL ZE_AFFINITY_MASK; do
+    for jf_name in CUDA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES HIP_VISIBLE_DEVICES GPU_DEVICE_ORDINAL ZE_AFFINITY_MASK SLURM_JOB_GPUS; do
         eval "jf_rest=\$$jf_name"
         [ "$jf_rest" ] || continue
         jf_rest=$(echo "$jf_rest," | cut -d , -f "$((jf_number * jf_gpus + 1))-$(((jf_number + 1) * jf_gpus))")

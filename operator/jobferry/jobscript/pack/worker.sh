@@ -1,5 +1,5 @@
 # The command of an allocation. It keeps a process running for each slot while its queue has batches, holds
-# their tasks to the time limit, and tells the operator of news. It needs sealing.sh and warning.sh.
+# their tasks to the time limit, and tells the operator of news. It needs sealing.sh, srun.sh and warning.sh.
 # Its notes are in the node's scratch folder:
 #   slot.N         what slot N does: BATCH POSITION LAST BEGAN CHUNK_BEGAN LIMIT WARNING, or `ended STATUS`
 #   at.BATCH       a position that no claim is missing before
@@ -39,6 +39,7 @@ jf_narrow() {
     # srun refuses two numbers of CPUs, and a step would take all the GPUs.
     unset SLURM_TRES_PER_TASK
     [ -z "$SLURM_JOB_ID" ] || [ "$jf_gpus" = 0 ] || export SLURM_GRES="gpu:$jf_gpus"
+    [ -z "$SLURM_GPUS_ON_NODE" ] || SLURM_GPUS_ON_NODE=$jf_gpus
 }
 
 # Only a cgroup that is named for the job counts no other job's kills.
@@ -134,6 +135,7 @@ jf_work_off() {
     done
     /usr/bin/env --default-signal=INT >/dev/null 2>&1 && jf_reset='/usr/bin/env --default-signal=INT,QUIT'
     jf_narrow
+    jf_stand_in_for_srun
     jf_find_kill_counter
     jf_tell_time
     jf_granted=$((jf_now + ${SLURM_JOB_END_TIME:-9999999999} - $(date +%s) - jf_margin))

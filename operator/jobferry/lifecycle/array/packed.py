@@ -31,6 +31,7 @@ from jobferry.lifecycle.outcome import UNKNOWN_EXIT_CODE, Outcome, conclude
 
 # Each takes a while to describe, so the others stay live until the next step.
 _FAILURES_PER_STEP = 2000
+_KILLED = 137
 _NOTHING = Evidence()
 _AS_A_TASKS_END = {
     Reason.DEADLINE_EXCEEDED: Reason.PREEMPTED,
@@ -183,7 +184,7 @@ def _counted(batch: Batch, state: ArrayState, known: Evidence, backend: BackendV
     elif returned := live & news.returned & ~started & ~batch.started:
         if (refusal := batch.refusal) and not (batch.cancelling or batch.outdated):
             for position in indexes.members(returned):
-                fail(position, "", outcome=Outcome(refusal.reason, refusal.message))
+                fail(position, "", outcome=Outcome(Reason(refusal.reason), refusal.message))
         else:
             step.returned.append((batch, batch.indexes_at(returned)))
             live &= ~returned
@@ -199,7 +200,9 @@ def _as_observation(host: Task | None, end: TaskEnd | None) -> Observation:
     record, verdict = end.read() if end else (None, None)
     states = {
         Reason.DEADLINE_EXCEEDED: "it reached its time limit",
-        Reason.OOM_KILLED: "it ran out of memory",
+        Reason.OOM_KILLED: "it ran out of memory"
+        if record and record.exit_code == _KILLED
+        else "it ran out of memory, or another task in its allocation did",
     }
     return Observation(
         stage=Stage.ENDED,
@@ -225,6 +228,8 @@ def _with_its_allocation(host: Task | None, seen: Observation) -> Outcome:
         )
     code, signal = (record.exit_code, record.signal) if record else (0, None)
     message = f"It had started in an allocation that has ended. {end.message}"
+    if end.reason is Reason.DEADLINE_EXCEEDED:
+        message += ". Raise spec.array.pack.timeLimit, or set spec.timeLimit so that no task starts too late"
     return Outcome(_AS_A_TASKS_END.get(end.reason, Reason.LOST), message, code or UNKNOWN_EXIT_CODE, signal)
 
 

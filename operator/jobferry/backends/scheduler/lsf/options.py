@@ -60,6 +60,7 @@ _PARSER = OptionParser(
         "-cwd": native.FOLDER,
         "-J": native.JOB_NAME,
         **dict.fromkeys(["-r", "-Q"], native.RERUNS),
+        **dict.fromkeys(["-wa", "-wt"], native.WARNS),
         "-q": sets("queue"),
         "-P": sets("account"),
         "-W": native.duration("m", "h:m"),

@@ -71,7 +71,11 @@ class Pbs(PbsFamily):
     capabilities = replace(
         CAPABILITIES,
         split_options=_split_options,
-        hazards=(options.REQUEUES, hazards.acts_on_array(options.TAKES_ARRAY_ID, "PBS_ARRAY_ID")),
+        hazards=(
+            options.REQUEUES,
+            options.TAKES_OWN_ID,
+            hazards.acts_on_array(options.TAKES_ARRAY_ID, "PBS_ARRAY_ID"),
+        ),
         placeholders={"^array_index^": "$PBS_ARRAY_INDEX"},
         file_names={"stdout": "$PBS_JOBID.OU", "stderr": "$PBS_JOBID.ER"},
     )

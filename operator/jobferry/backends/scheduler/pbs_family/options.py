@@ -12,6 +12,7 @@ from jobferry.plan.option_parser import OptionParser
 LAYOUT = ("resources.nodes", "resources.tasksPerNode", "resources.cpu", "resources.gpu")
 MEMORY = native.memory("B")
 REQUEUES = hazards.requeues_itself(r"\bqrerun\b", "-r y")
+TAKES_OWN_ID = hazards.takes_own_id("PBS_JOBID")
 TAKES_ARRAY_ID = r"\b(qdel|qalter|qhold|qrls)\b|\bqstat\b(?=.{0,200}\bwc\b)|\bdepend="
 _OPTION_SPECS = {
     "-N": native.JOB_NAME,

@@ -26,6 +26,7 @@ _OPTION_SPECS: dict[str, OptionSpec] = {
     "job-name": native.JOB_NAME,
     "dependency": OptionSpec(needs_name=True),
     "requeue": native.RERUNS,
+    "signal": native.WARNS,
     "partition": sets("queue"),
     "account": sets("account"),
     "time": native.duration("m", "m:s", "h:m:s", "d-h", "d-h:m", "d-h:m:s"),
@@ -108,6 +109,7 @@ HAZARDS = (
         r"\b(scancel|squeue)\b|\bscontrol\s+(update|requeue|hold|release)|\bafter[a-z]*:",
         "SLURM_ARRAY_JOB_ID",
     ),
+    hazards.takes_own_id("SLURM_JOB_ID", "SLURM_JOBID"),
     Hazard(
         r"^#(DW|BB|BB_LUA) ",
         "Slurm would look for it in jobferry's job script. Put it in a file on the site, for --bbf",

@@ -55,7 +55,7 @@ class Torque(PbsFamily):
     capabilities = replace(
         CAPABILITIES,
         split_options=_split_options,
-        hazards=(options.REQUEUES, _ACTS_ON_ARRAY),
+        hazards=(options.REQUEUES, _ACTS_ON_ARRAY, options.TAKES_OWN_ID),
         placeholders=_PLACEHOLDERS,
     )
     arrays = Arrays(
