@@ -87,7 +87,7 @@ def test_install_use_and_uninstall(bare, slurm, tmp_path):
     status = held.shows(reason="Held")
     for _ in range(2):
         said = bare.control_plane.run("delete", "--ignore-not-found", "-k", str(ROOT / "manifests")).stderr
-        assert said.count("the CRD is kept") == 4
+        assert said.count("the CRD is kept") == len([*ROOT.glob("crds/*.yaml")])
         eventually(lambda: not bare.kubectl(HOME, "get", "pods", "-o", "name"))
     assert (held.status, "deletionTimestamp" in held.get()["metadata"]) == (status, False)
     assert "batchjobs: 3 released" in Cli(bare.control_plane.kubeconfig)("release", "-A").stdout
