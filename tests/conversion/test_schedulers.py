@@ -72,4 +72,4 @@ def test_grid_engine_gives_the_same_resources(namespace, servers, name):
     by_hand, token = both_held(namespace, sge, name, "qsub -terse -h")
     original = resources(by_hand)
     sge.login.sh(f"qdel {by_hand}")
-    assert resources(f"*{token}") == original
+    assert resources(f"*{token}*") == original
