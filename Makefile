@@ -1,10 +1,12 @@
 PYTHON ?= python3
+IMAGE ?= localhost/jobferry
+DIST ?= dist
 BIN := .venv/bin
 INSTALLED := .venv/installed
 # The tests start the operator and the CLI hundreds of times, and each would compile the source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test test-full conformance quick lint crds manifests docs generated recordings soak outage upgrade fuzz bench system-packages
+.PHONY: setup demo test test-full conformance quick lint crds manifests docs generated recordings soak outage upgrade fuzz bench release system-packages
 
 # One test installs jobferry from a git URL.
 setup: NEEDS_GIT := yes
@@ -45,6 +47,7 @@ manifests: crds
 docs: $(INSTALLED)
 	$(BIN)/python -m tests.feature_table
 	$(BIN)/python -m tests.cli_options
+	$(BIN)/python -m tests.troubleshooting
 
 generated: manifests docs
 	$(BIN)/python -m tests.upgrade.schemas
@@ -69,6 +72,9 @@ fuzz: $(INSTALLED)
 bench: $(INSTALLED) .venv-peers/installed
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[bench]'
 	$(BIN)/python -m benchmarks $(ARGS)
+
+release: $(INSTALLED)
+	$(BIN)/python .ci/release.py --image="$(IMAGE)" --tag="$(TAG)" --into="$(DIST)"
 
 .venv-peers/installed: benchmarks/peers.txt
 	$(PYTHON) -m venv .venv-peers

@@ -1484,6 +1484,19 @@ spec:
                   cpus:
                     description: The CPUs that were asked for, on all nodes together.
                     type: integer
+                  footprint:
+                    description: What else was asked for.
+                    properties:
+                      nodes:
+                        description: The nodes, if more than one.
+                        type: integer
+                      gpus:
+                        description: The GPUs, on all nodes together.
+                        type: integer
+                      cpuShare:
+                        description: The part of its CPUs that a container asks for, where that is a fraction.
+                        type: number
+                    type: object
                   givenName:
                     description: The name that an option gave to the job, by which accounting is searched for it.
                     type: string
@@ -1642,6 +1655,19 @@ spec:
                         cpus:
                           description: The CPUs that were asked for, on all nodes together.
                           type: integer
+                        footprint:
+                          description: What else was asked for.
+                          properties:
+                            nodes:
+                              description: The nodes, if more than one.
+                              type: integer
+                            gpus:
+                              description: The GPUs, on all nodes together.
+                              type: integer
+                            cpuShare:
+                              description: The part of its CPUs that a container asks for, where that is a fraction.
+                              type: number
+                          type: object
                         givenName:
                           description: The name that an option gave to the job, by which accounting is searched
                             for it.
@@ -1832,6 +1858,60 @@ spec:
                 required:
                 - id
                 type: object
+              charges:
+                description: Internal. For each backend, what the site's ledger may still lack, or without one all
+                  that was used.
+                items:
+                  description: What some attempts on one backend have asked for and used.
+                  properties:
+                    backend:
+                      description: Where they ran. It has the job's folder if that site keeps a ledger.
+                      properties:
+                        kind:
+                          description: The backend's kind. Empty for a pod that runs without a backend.
+                          type: string
+                        name:
+                          description: The backend's name.
+                          type: string
+                        site:
+                          description: The backend's type and address at the time.
+                          type: string
+                        folder:
+                          description: The job's folder on the site. Each attempt has a subfolder, named for its
+                            token, with its logs.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - site
+                      type: object
+                    covers:
+                      description: 'Which attempts: a token, or for each batch its token, an equals sign and the
+                        positions.'
+                      type: string
+                    start:
+                      description: When they began, on average.
+                      format: date-time
+                      type: string
+                    end:
+                      description: When the last of them ended.
+                      format: date-time
+                      type: string
+                    amounts:
+                      additionalProperties:
+                        minimum: 0
+                        type: number
+                      description: The attempts, their seconds, and those times their CPUs, MiB and GPUs. Zeros
+                        are left out.
+                      type: object
+                  required:
+                  - backend
+                  - covers
+                  - start
+                  - end
+                  - amounts
+                  type: object
+                type: array
               retries:
                 description: Internal. How many retries each rule has granted.
                 items:

@@ -56,6 +56,11 @@ spec:
                 maxLength: 253
                 pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$|$ - a name such as my-data
                 type: string
+              report:
+                description: A report on this namespace's jobs that is to be read.
+                enum:
+                - usage
+                type: string
               ticketHash:
                 description: The SHA-256 of a random ticket, which each request must carry.
                 pattern: ^[0-9a-f]{64}$|$ - a SHA-256 in hexadecimal
@@ -64,8 +69,8 @@ spec:
             - ticketHash
             type: object
             x-kubernetes-validations:
-            - message: 'give job or manifest or backend, such as job: align'
-              rule: '[has(self.job), has(self.manifest), has(self.backend)].exists_one(given, given)'
+            - message: 'give job or manifest or backend or report, such as job: align'
+              rule: '[has(self.job), has(self.manifest), has(self.backend), has(self.report)].exists_one(x, x)'
           status:
             description: The operator's answer.
             properties:

@@ -17,6 +17,7 @@ os.environ["GOGC"] = "400"
 
 # Here, `make test` leaves the tests that start servers to `make test-full`.
 FULL_ONLY = (
+    "board/test_answers.py",
     "board/test_page.py",
     "cli/test_access.py",
     "cli/test_commands.py::test_an_array",

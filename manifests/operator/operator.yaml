@@ -14,12 +14,13 @@ kind: ClusterRole
 metadata:
   name: "jobferry-operator"
 rules:
-- {apiGroups: [jobferry.dev], resources: [batchjobs], verbs: [get, list, watch, patch, delete]}
+- {apiGroups: [jobferry.dev], resources: [batchjobs], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [jobferry.dev], resources: [cronbatchjobs], verbs: [list, watch]}
 - {apiGroups: [jobferry.dev], resources: [batchbackends], verbs: [list, watch, patch]}
 - {apiGroups: [jobferry.dev], resources: [jobaccesses, backendlogins], verbs: [list, watch, delete]}
 - {apiGroups: [jobferry.dev], resources: [backendaccounts], verbs: [list, watch, create, delete]}
 - apiGroups: [jobferry.dev]
-  resources: [batchjobs/status, batchbackends/status, jobaccesses/status, backendaccounts/status, backendlogins/status]
+  resources: [batchjobs/status, cronbatchjobs/status, batchbackends/status, jobaccesses/status, backendaccounts/status, backendlogins/status]
   verbs: [update]
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [pods/log, secrets], verbs: [get]}
@@ -37,7 +38,7 @@ metadata:
   labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}
 rules:
 - apiGroups: [jobferry.dev]
-  resources: [batchjobs, batchbackends]
+  resources: [batchjobs, cronbatchjobs, batchbackends]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 - {apiGroups: [jobferry.dev], resources: [jobaccesses], verbs: [get, create, delete]}
 - {apiGroups: [jobferry.dev], resources: [backendaccounts], verbs: [get, list, watch]}
@@ -60,7 +61,7 @@ metadata:
   name: "jobferry-viewer"
   labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
 rules:
-- {apiGroups: [jobferry.dev], resources: [batchjobs, batchbackends, clusterbatchbackends, backendaccounts], verbs: [get, list, watch]}
+- {apiGroups: [jobferry.dev], resources: [batchjobs, cronbatchjobs, batchbackends, clusterbatchbackends, backendaccounts], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -106,6 +106,8 @@ def _structural(schema: Schema, known: dict[str, Schema]) -> Schema:
         return _structural(choice | result, known)
     if "$ref" in result:
         return _structural(known[result.pop("$ref").rpartition("/")[2]] | result, known)
+    if "const" in result:
+        result["enum"] = [result.pop("const")]
     if "properties" in result:
         result["properties"] = {name: _structural(sub, known) for name, sub in result["properties"].items()}
     for key in ("items", "additionalProperties"):

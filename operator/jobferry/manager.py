@@ -103,7 +103,7 @@ async def _act(
         for name in caches.absent_namespaces():
             log.warning("There is no namespace %s yet", name)
         folders = FolderRequests(caches.jobs, controller.jobs.readers)
-        jobs = JobRequests(api, accesses, controller.backends, folders)
+        jobs = JobRequests(api, accesses, controller.backends, folders, caches.jobs)
         routes.of_leader = {"access": jobs.answer, "login": logins.answer}
         REGISTRY.register(collector)
         metrics.LEADER.set(1)

@@ -1,12 +1,15 @@
 """What the operator counts for Prometheus. No label names a job."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
 
 import prometheus_client
 from prometheus_client import Counter, Gauge, Histogram
 
+from jobferry.api.charges import Amount, Charge
 from jobferry.api.status import JobStatus, Reason
+from jobferry.api.units import MEBIBYTE
 from jobferry.errors import NotReadyReason
 
 prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -30,6 +33,22 @@ _LATENCY = Histogram(
     "The time for one exchange with a scheduler, which may hold several commands.",
     [*BACKEND_LABELS, "call"],
     buckets=_CALL_BUCKETS,
+)
+_TEAM_LABELS = ("job_namespace", "backend")
+_USAGE = {
+    amount: (Counter(f"jobferry_{name}", f"{text}, of attempts that have ended.", _TEAM_LABELS), unit)
+    for amount, name, text, unit in (
+        (Amount.CPU, "cpu_requested_seconds", "CPUs times their time", 1),
+        (Amount.CPU_USED, "cpu_used_seconds", "User and system time", 1),
+        (Amount.MEMORY, "memory_requested_byte_seconds", "Memory times its time", MEBIBYTE),
+        (Amount.MEMORY_USED, "memory_used_byte_seconds", "The peak of memory times the time", MEBIBYTE),
+        (Amount.GPU, "gpu_requested_seconds", "GPUs times their time", 1),
+        (Amount.GPU_USED, "gpu_used_seconds", "The load of GPUs times the time", 1),
+    )
+}
+_teams: set[tuple[str, str]] = set()
+Gauge("jobferry_build_info", "1, with the operator's version.", ["version"]).labels(version("jobferry")).set(
+    1
 )
 
 
@@ -76,3 +95,21 @@ def note_change(before: JobStatus, after: JobStatus) -> None:
         _FINISHED.labels(backend, after.reason).inc()
         if start and after.finish_time:
             _RUN_TIME.labels(backend).observe(max(0, (after.finish_time - start).total_seconds()))
+
+
+def note_usage(namespace: str, backend: str | None, charges: Sequence[Charge]) -> None:
+    """Count new charges. A team's series on a backend begin at 0, with its first job there."""
+    if backend and (namespace, backend) not in _teams:
+        _teams.add((namespace, backend))
+        for counter, _ in _USAGE.values():
+            counter.labels(namespace, backend)
+    for charge in charges:
+        for amount, (counter, unit) in _USAGE.items():
+            counter.labels(namespace, charge.backend.name).inc(max(0, charge.amounts.get(amount, 0)) * unit)
+
+
+def forget_namespace(namespace: str) -> None:
+    """Remove the series of a namespace that is gone."""
+    _teams.difference_update([team for team in _teams if team[0] == namespace])
+    for counter, _ in _USAGE.values():
+        counter.remove_by_labels({_TEAM_LABELS[0]: namespace})

@@ -1,53 +1,17 @@
 """The page in Chromium, with the real API server, operator and Slurm."""
 
-from concurrent.futures import ThreadPoolExecutor
+import re
 
 import pytest
 from playwright.sync_api import expect
 
+from tests.board.page import aside, part, row
 from tests.harness.board import Link, board
 from tests.harness.cli import Cli
-from tests.harness.waiting import PATIENCE
-from tests.servers.chromium import chromium
 
 pytestmark = pytest.mark.xdist_group("board")
-expect.set_options(timeout=PATIENCE * 1000)
 
 MARKUP = "<script>window.ran=1</script><img/src=x/onerror=window.ran=1>"
-
-
-# Playwright keeps an event loop running in this thread, so Slurm starts first, and later modules get it back.
-@pytest.fixture(scope="module")
-def browser(slurm, tmp_path_factory):
-    with chromium(tmp_path_factory.mktemp("browser")) as started:
-        yield started
-
-
-@pytest.fixture
-def page(browser):
-    """Fails a test in which the page throws, breaks its content policy, or asks another host for anything."""
-    page, faults = browser.new_page(viewport={"width": 1500, "height": 800}), []
-    page.set_default_timeout(PATIENCE * 1000)
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-    page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))
-    yield page
-    page.close()
-    assert faults == []
-
-
-def aside(call, *arguments):
-    """For a login, which needs an event loop of its own."""
-    with ThreadPoolExecutor() as pool:
-        return pool.submit(call, *arguments).result()
-
-
-def row(page, name):
-    return page.locator(f'[role=row][id$="/{name}"]')
-
-
-def part(page, title):
-    return page.get_by_role("region", name=title, exact=True)
 
 
 def test_a_job_changes_phase_without_a_reload(page, viewer, namespace, slurm):
@@ -56,7 +20,7 @@ def test_a_job_changes_phase_without_a_reload(page, viewer, namespace, slurm):
     with board(viewer) as served:
         page.goto(served.url)
         page.evaluate("window.sameLoad = true")
-        expect(page.locator("#empty")).to_contain_text("no jobs yet")
+        expect(page.locator("#empty")).to_contain_text(f"-n {namespace.name} --backend site -- echo hello")
         expect(page.locator(".card")).to_contain_text("of 128 free")
         expect(page.locator(".card .health")).to_have_text("Ready")
         expect(page.locator("#backends")).to_contain_text("You may not watch ClusterBatchBackends")
@@ -112,7 +76,7 @@ def test_failures_are_explained_and_all_that_a_job_wrote_is_text(page, viewer, n
         expect(page.locator(".cells [data-phase=Failed]")).to_have_attribute("title", "1: Failed")
 
         page.get_by_label("Reason").select_option("PrivilegedDenied")
-        expect(page.locator("#rows .name")).to_have_text(["root"])
+        expect(page.locator("#rows .name")).to_have_text(["rootasks privileged"])
         row(page, "root").click()
         expect(part(page, "Privileged mode")).to_contain_text("RequestedYesGrantedNo")
 
@@ -130,8 +94,8 @@ def test_the_keyboard_does_everything(page, cluster, namespace):
         expect(page.locator("#count")).to_contain_text("61 of")
         assert page.locator("#rows .row").count() < 40
 
-        # Past the two lists of choices, "Clear filters" and the table, to the heading that sorts by name.
-        for key in [*["Tab"] * 5, "Enter", "j"]:
+        # Past the other filters and the table, to the heading that sorts by name.
+        for key in [*["Tab"] * (5 + page.locator("#privileged").is_visible()), "Enter", "j"]:
             keys.press(key)
         expect(chosen).to_have_text(f"{namespace.name}/job-00")
         for key in ("End", "ArrowUp", "Enter"):
@@ -172,6 +136,7 @@ def test_the_page_says_when_it_is_stale_and_catches_up(page, viewer, cluster, na
     spec = {"backend": "absent", "command": ["true"]}
     before = namespace.job(spec, "before")
     with Link(cluster.control_plane.port) as link, board(link.used_by(viewer)) as served:
+        page.clock.install()
         page.goto(served.url)
         expect(page.locator("#link")).to_have_text("Live")
         link.cut()
@@ -180,6 +145,12 @@ def test_the_page_says_when_it_is_stale_and_catches_up(page, viewer, cluster, na
         namespace.job(spec, "during")
         expect(page.locator("#link")).to_have_text("Stale")
         expect(page.locator("#rows .name")).to_have_text(["before"])
+        shown = page.get_by_role("alert").text_content(), page.locator("#rows .age").text_content()
+        page.clock.fast_forward(10_000)
+        assert (page.get_by_role("alert").text_content(), page.locator("#rows .age").text_content()) == shown
+        assert re.fullmatch(
+            r"This is the state at [\d:]+\. The API server did not answer\. Trying again\.", shown[0]
+        )
         link.up = True
         expect(page.locator("#rows .name")).to_have_text(["during"])
         expect(page.locator("#link")).to_have_text("Live")

@@ -1,9 +1,12 @@
 """A Slurm with accounting, whose controller forgets a finished job within seconds."""
 
+import json
+import re
 from datetime import datetime, timedelta
 
 import pytest
 
+from tests.harness.cli import Cli
 from tests.harness.waiting import eventually
 from tests.targets.slurm import SlurmTarget
 
@@ -121,3 +124,53 @@ def test_usage_has_the_steps_on_all_nodes_and_a_queued_job_its_estimated_start(n
     release()
     assert first.result()["usage"]["cpuTime"] in ("4s", "5s")
     assert "estimatedStartTime" not in second.result()
+
+
+@pytest.mark.full
+def test_usage_agrees_with_sacct_on_retries_arrays_and_two_nodes(cluster, namespace, site):
+    site.backend(namespace)
+    burn, small = "(ulimit -t 1; while :; do :; done); sleep 12", {"cpu": 2, "memory": "200Mi"}
+    retry = [{"limit": 1, "memoryFactor": 2}]
+    jobs = [
+        site.job(namespace, script=f"{burn}; [ $JOBFERRY_ATTEMPT = 2 ]", retry=retry, resources=small),
+        site.job(
+            namespace,
+            script=f"{burn}; [ $JOBFERRY_INDEX != 1 ]",
+            array={"count": 3},
+            retry=retry,
+            resources=small,
+        ),
+        site.job(namespace, script=f"#SBATCH --gres=gpu:2\n{burn}", deletionPolicy="Delete"),
+        site.job(namespace, script=f"srun sh -c '{burn}'", queue="wide", resources={"nodes": 2, "cpu": 3}),
+        site.job(
+            namespace, command=["sleep", "6"], array={"count": 4, "pack": {"slots": 2}}, resources=small
+        ),
+    ]
+    assert [job.outcome()[1] for job in jobs] == [0, 1, 0, 0, 0]
+    for job in jobs[1:3]:
+        job.delete()
+        job.gone()
+
+    def accounted():
+        fields = "State,ElapsedRaw,CPUTimeRAW,TotalCPU,AllocTRES,WorkDir"
+        lines = site.login.sh(f"sacct -n -P --noconvert -S now-1hour -o {fields}").splitlines()
+        rows = [line.split("|") for line in lines if f"/{namespace.name}/" in line]
+        return all(row[0] != "RUNNING" for row in rows) and rows
+
+    def held(rows, name):
+        counts = (re.search(rf"\b{name}=(\d+)", row[4]) for row in rows)
+        return sum(int(row[1]) * int(count[1]) for row, count in zip(rows, counts, strict=True) if count)
+
+    rows = eventually(accounted)
+    expected = {
+        "attempts": len(rows),
+        "cpu_hours": sum(int(row[2]) for row in rows) / 3600,
+        "cpu_used_hours": sum(60 * int(row[3][:2]) + float(row[3][3:]) for row in rows) / 3600,
+        "memory_gib_hours": held(rows, "mem") / 1024 / 3600,
+        "gpu_hours": held(rows, "gres/gpu") / 3600,
+    }
+    said = Cli(cluster.control_plane.kubeconfig)("usage", "-n", namespace.name, "-o", "json").stdout
+    (ours,) = json.loads(said)["rows"]
+    print(expected, ours)
+    assert all(expected.values())
+    assert {name: ours[name] for name in expected} == pytest.approx(expected, rel=0.02)

@@ -5,8 +5,25 @@ import json
 import pytest
 import yaml
 
+from jobferry import Client
 from tests.conversion.test_manifests import converted, refusal, run
 
+CRON_JOB = """\
+apiVersion: batch/v1
+kind: CronJob
+metadata: {name: nightly}
+spec:
+  schedule: CRON_TZ=Europe/Oslo 30 2 * * *
+  concurrencyPolicy: Forbid
+  suspend: false
+  failedJobsHistoryLimit: 0
+  jobTemplate:
+    metadata: {creationTimestamp: null, labels: {app: night}}
+    spec:
+      backoffLimit: 2
+      template:
+        spec: {restartPolicy: OnFailure, hostname: x, containers: [{name: main, image: tool, command: [run]}]}
+"""
 JOB = """\
 # As `kubectl get -o yaml` prints it.
 apiVersion: batch/v1
@@ -134,7 +151,8 @@ def test_a_script_that_writes_a_manifest_is_a_script():
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("apiVersion: batch/v1\nkind: CronJob\n", "batch/v1 CronJob"),
+        ("apiVersion: apps/v1\nkind: Deployment\n", "apps/v1 Deployment"),
+        (CRON_JOB.replace("30 2", "30 25"), "bad hour"),
         (f"{JOB}---\n{JOB}", "one batch/v1 Job"),
         ("apiVersion: v1\nkind: Pod\nspec: {containers: []}", "no container"),
         ("apiVersion: v1\nkind: Pod\nspec: {containers: [{image: a, command: ls}]}", "wrong type"),
@@ -149,3 +167,17 @@ def test_a_script_that_writes_a_manifest_is_a_script():
 )
 def test_any_other_manifest_is_refused_with_the_cause(text, words):
     assert words in refusal("-", stdin=text)
+
+
+def test_a_cron_job_becomes_a_cron_batch_job():
+    made, notes = Client.convert(CRON_JOB.encode(), "hpc")
+    job = {"backend": "hpc", "image": "tool", "command": ["run"], "retry": [{"limit": 2}]}
+    assert (made["kind"], made["metadata"]) == ("CronBatchJob", {"name": "nightly"})
+    assert made["spec"] == {
+        "schedule": "30 2 * * *",
+        "timeZone": "Europe/Oslo",
+        "concurrencyPolicy": "Forbid",
+        "failedJobsHistoryLimit": 0,
+        "jobTemplate": {"metadata": {"labels": {"app": "night"}}, "spec": job},
+    }
+    assert notes == ["spec.jobTemplate.spec.template.spec.hostname is not carried over"]

@@ -2,15 +2,17 @@
 
 import contextlib
 import json
+from datetime import UTC, datetime
 
 import pytest
 import yaml
 
 from jobferry.sandbox import commands
 from tests.gitops.examples import FOLDER, example
+from tests.gitops.judges import kstatus
 from tests.harness.cluster import BRISK, Job, manifest
 from tests.harness.servers import Servers
-from tests.harness.waiting import eventually
+from tests.harness.waiting import PATIENCE, eventually
 from tests.servers import argocd
 from tests.targets.base import waiting_for
 from tests.targets.shell import ShellTarget
@@ -260,3 +262,35 @@ def test_the_health_of_backends_and_jobs(namespace, site, application):
     assert reasons == ["LocalNotAllowed", "OOMKilled"]
     application.until(lambda body: body["status"]["health"]["status"] == "Degraded")
     namespace.kubectl("delete", "clusterbatchbackend", "local")
+
+
+def test_a_schedule_runs_on_slurm_and_its_application_stays_in_sync(namespace, slurm, application):
+    slurm.backend(namespace, "slurm")
+    ledger = f"{slurm.folder()}/ledger"
+    # Helm charts put this label, by which Argo CD can track objects, on a template too.
+    labels = {"app.kubernetes.io/instance": namespace.name}
+    spec = {"backend": "slurm", "script": f"echo $JOBFERRY_SCHEDULED_TIME >>{ledger}"}
+    template = {"metadata": {"labels": labels}, "spec": spec}
+    changes = {"minutely": {}, "paused": {"suspend": True}, "wrong": {"schedule": "0 25 * * *"}}
+    application.commit(
+        *(
+            manifest("CronBatchJob", name, {"schedule": "* * * * *", "jobTemplate": template} | change)
+            for name, change in changes.items()
+        )
+    )
+    application.start_sync()
+    application.sync_result()
+    schedule = Job(namespace, "cronbatchjobs", "minutely")
+    schedule.until(lambda status: "lastScheduleTime" in status, patience=60 + PATIENCE)
+    schedule.until(lambda status: "lastSuccessfulTime" in status)
+    first = namespace.kubectl("get", "batchjobs", "-o", "jsonpath={.items[0].metadata.name}")
+    tick = datetime.fromtimestamp(60 * int(first.removeprefix("minutely-")), UTC)
+    assert slurm.login.read(ledger).split().count(tick.isoformat()) == 1
+    health = application.shows(minutely="Healthy", paused="Suspended", wrong="Degraded")
+    assert "bad hour" in health["wrong"]["message"]
+    application.start_sync()
+    application.sync_result()
+    application.until(lambda body: body["status"]["sync"]["status"] == "Synced")
+    assert Job(namespace, "batchjobs", first).outcome() == ("Completed", 0)
+    bodies = [Job(namespace, "cronbatchjobs", name).get() for name in changes]
+    assert kstatus(namespace, bodies) == ["Current", "Current", "Failed"]

@@ -11,7 +11,7 @@ from tests.harness.cluster import manifest
 from tests.upgrade import schemas
 
 COMPONENT = Path(__file__).parents[2] / "manifests/kustomize"
-KINDS = {"bj": "BatchJob", "bb": "BatchBackend", "cbb": "ClusterBatchBackend"}
+KINDS = {"bj": "BatchJob", "cbj": "CronBatchJob", "bb": "BatchBackend", "cbb": "ClusterBatchBackend"}
 # What a field names, by the end of its path.
 TARGETS = {
     r"(configMap\w*)\.name": "ConfigMap",
@@ -28,7 +28,9 @@ def references():
     """Each field of the CRDs that looks like a reference, with the kinds that have it and that it names."""
     for field in schemas.snapshot():
         short, _, path = field.partition("/v1.spec.")
-        if short in KINDS and re.search(r"(\.name|Name|Names\[\]|fromJob|^backend|members\[\])$", path):
+        if short in KINDS and re.search(
+            r"(\.name|Name|Names\[\]|fromJob|(^|spec\.)backend|members\[\])$", path
+        ):
             (target,) = (kind for end, kind in TARGETS.items() if re.search(rf"(^|\.)({end})$", path))
             if target:
                 yield KINDS[short], path, target

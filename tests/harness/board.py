@@ -11,7 +11,11 @@ from tests.harness.cluster import GROUP
 
 # The Role that docs/guides/board.md gives.
 VIEWER_RULES = [
-    {"apiGroups": [GROUP[0]], "resources": ["batchjobs", "batchbackends"], "verbs": ["get", "list", "watch"]}
+    {
+        "apiGroups": [GROUP[0]],
+        "resources": ["batchjobs", "cronbatchjobs", "batchbackends"],
+        "verbs": ["get", "list", "watch"],
+    }
 ]
 
 

@@ -18,7 +18,11 @@ USER_RULES = [
         "verbs": ["get", "list", "watch", "create", "patch", "delete"],
     },
     {"apiGroups": [GROUP[0]], "resources": ["jobaccesses"], "verbs": ["get", "create", "delete"]},
-    {"apiGroups": [GROUP[0]], "resources": ["batchbackends"], "verbs": ["get", "list", "watch"]},
+    {
+        "apiGroups": [GROUP[0]],
+        "resources": ["batchbackends", "cronbatchjobs"],
+        "verbs": ["get", "list", "watch"],
+    },
     {"apiGroups": [""], "resources": ["pods", "pods/log"], "verbs": ["get", "list"]},
 ]
 

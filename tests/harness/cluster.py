@@ -117,6 +117,11 @@ class Namespace:
         self.create("batchjobs", body)
         return Job(self, "batchjobs", body["metadata"]["name"])
 
+    def schedule(self, job_spec, name="nightly", **spec):
+        spec = {"schedule": "* * * * *", "jobTemplate": {"spec": job_spec}} | spec
+        self.create("cronbatchjobs", manifest("CronBatchJob", name, spec))
+        return Backend(self, "cronbatchjobs", name)
+
     def statuses(self):
         jobs = self.cluster.custom.list_namespaced_custom_object(*GROUP, self.name, "batchjobs")["items"]
         return [job["status"] for job in jobs]
@@ -129,7 +134,7 @@ class Namespace:
         return bool(reasons - {"Ready", "Connecting"})
 
     def clear(self):
-        for plural in ("batchjobs", "batchbackends"):
+        for plural in ("cronbatchjobs", "batchjobs", "batchbackends"):
             self.cluster.custom.delete_collection_namespaced_custom_object(*GROUP, self.name, plural)
         for name in self._cluster_backends:
             Backend(self, "clusterbatchbackends", name).delete()

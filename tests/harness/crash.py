@@ -14,6 +14,9 @@ STEPS = {
     "id": lambda path, body: "nativeId" in body,
     "result": lambda path, body: "exitCode" in body,
     "overflow": lambda path, body: "overflowedFrom" in body,
+    "tick": lambda path, body: path.endswith("/batchjobs"),
+    "record": lambda path, body: "/cronbatchjobs/" in path and "lastJobUid" in body,
+    "ungate": lambda path, body: "/batchjobs/" in path and "/gated': None" in body,
     "pod": lambda path, body: path.endswith("/pods"),
     "gate": lambda path, body: "/pods/" in path and "schedulingGates" in body,
 }

@@ -1,9 +1,12 @@
 """Builds the Dockerfile with buildah. No image can be pulled, so a local one stands in for its base."""
 
+import atexit
+import functools
 import json
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from jobferry.sandbox import cache, commands, conda, debian
@@ -19,6 +22,14 @@ mount -t tmpfs tmpfs /var/cache
 ldconfig -X -C /var/cache/libraries $(echo "$LD_LIBRARY_PATH" | tr : ' ')
 mount --bind /var/cache/libraries /etc/ld.so.cache
 """
+
+
+@functools.cache
+def built():
+    """The image's archive, which is built once for all of a process's tests."""
+    folder = Path(tempfile.mkdtemp(prefix="jobferry-image-"))
+    atexit.register(shutil.rmtree, folder)
+    return build(folder)
 
 
 def build(folder):

@@ -100,6 +100,8 @@ def test_every_query_is_valid_and_names_series_that_exist(servers, namespace, op
     lint = commands.run([programs.program("promtool"), "check", "metrics"], programs.env, stdin=text)
     assert lint.returncode == 0, lint.stderr
     namespace.clear()
+    eventually(lambda: f'backend_namespace="{namespace.name}"' not in operator.get("/metrics")[1])
+    namespace.kubectl("delete", "namespace", namespace.name)
     eventually(lambda: namespace.name not in operator.get("/metrics")[1])
 
 

@@ -7,7 +7,6 @@ import shlex
 import pytest
 
 from jobferry.sandbox.control_plane import ControlPlane
-from jobferry.sandbox.directories import make_directory
 from jobferry.sandbox.node import NODE_ADDRESS, Node
 from tests.harness.cli import Cli
 from tests.harness.cluster import Cluster
@@ -28,7 +27,7 @@ def bare(slurm):
     with Servers() as own:
         cluster = Cluster(own.enter_context(ControlPlane(own.directory)))
         node = own.enter_context(Node(cluster.control_plane))
-        node.import_image(image.build(make_directory(own.directory / "image")))
+        node.import_image(image.built())
         node.expose(slurm.login.ssh["port"])
         yield cluster
 

@@ -19,7 +19,9 @@ class MemoryNamespace(Namespace):
 
     def _path(self, plural):
         start = (
-            f"/apis/{'/'.join(GROUP)}" if plural.startswith(("batch", "cluster", "backend")) else "/api/v1"
+            f"/apis/{'/'.join(GROUP)}"
+            if plural.startswith(("batch", "cron", "cluster", "backend"))
+            else "/api/v1"
         )
         return (
             f"{start}/{plural}"

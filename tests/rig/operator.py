@@ -27,8 +27,8 @@ def owned_task(loop, coroutine, **options):
 
 
 class InProcessOperator:
-    def __init__(self, server, timeline):
-        self._server, self._timeline = server, timeline
+    def __init__(self, server, timeline, make=Controller):
+        self._server, self._timeline, self._make = server, timeline, make
         self.controller = self._watcher = self._fatal_moment = None
         self._tasks = set()
         self.writes = Counter()
@@ -56,7 +56,7 @@ class InProcessOperator:
 
     async def _run(self):
         api, caches = MemoryApi(self._server, self._intercept), Caches()
-        controller = Controller(api, caches, Options())
+        controller = self._make(api, caches, Options())
         self._watcher = self._watcher_for(caches)
         self._server.watchers.append(self._watcher)
         for cache in caches:

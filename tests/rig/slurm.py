@@ -93,6 +93,7 @@ class StubSlurm:
         self._start(self.jobs[job_status["nativeId"]])
 
     def open_gate(self):
+        self._settle()
         (self._spool / "open").touch()
         for job in self._running():
             (self._spool / f"{job.id}.waiting").unlink()

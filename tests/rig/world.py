@@ -33,8 +33,8 @@ class World:
     def namespace(self, name, server=None):
         return MemoryNamespace(server or self.server, self.timeline, name)
 
-    def operator(self, server=None):
-        self._operators.append(operator := InProcessOperator(server or self.server, self.timeline))
+    def operator(self, server=None, **options):
+        self._operators.append(operator := InProcessOperator(server or self.server, self.timeline, **options))
         operator.start()
         return operator
 

@@ -3,11 +3,12 @@ from pathlib import Path
 
 import pytest
 
+from jobferry import remedies
 from jobferry.api.backend import ClusterBackendSpec
 from jobferry.api.job import JobSpec
-from jobferry.api.status import JobStatus
+from jobferry.api.status import JobStatus, Reason
 from jobferry.backends.registry import TYPES
-from tests import cli_options, feature_table
+from tests import cli_options, feature_table, troubleshooting
 
 ROOT = Path(__file__).parent.parent.parent
 PAGES = [page for glob in ("*.md", "docs/**/*.md", "tests/**/*.md") for page in sorted(ROOT.glob(glob))]
@@ -15,6 +16,11 @@ PAGES = [page for glob in ("*.md", "docs/**/*.md", "tests/**/*.md") for page in 
 
 def test_the_feature_table_is_what_the_backends_declare():
     assert feature_table.PAGE.read_text() == feature_table.page(), "run make generated"
+
+
+def test_each_reason_to_wait_or_fail_has_a_remedy_and_the_page_has_the_same():
+    assert [reason for reason in Reason if not remedies.remedy(reason)] == ["Running", "Completed"]
+    assert troubleshooting.PAGE.read_text() == troubleshooting.page(), "run make generated"
 
 
 def test_the_page_of_options_is_what_the_commands_declare():

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobferry.api.meta import Metadata
-from jobferry.controller import writer
 from jobferry.controller.job.quota import Quota
 from jobferry.dispatch import log_tail
 from jobferry.errors import BackendError, NotReadyReason
+from jobferry.kube import writer
 from jobferry.kube.client import ApiError
 from jobferry.kube.work_queue import Priority, WorkQueue
 from tests.unit.builders import NOW

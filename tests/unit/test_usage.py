@@ -12,7 +12,7 @@ from jobferry.backends.scheduler.slurm import usage as sacct
 from jobferry.cli.tables import cell
 from jobferry.client.description import describe
 from jobferry.lifecycle import usage, whereabouts
-from jobferry.lifecycle.evidence import Observation, Record, Stage
+from jobferry.lifecycle.evidence import Allotment, Observation, Record, Stage
 from tests.unit.builders import NOW, PLACE, TOKEN, job
 
 ATTEMPT = Attempt(number=1, token=TOKEN, placement=PLACE, cpus=2, memory="1Gi", time_limit=600)
@@ -40,18 +40,23 @@ def test_usage_sums_times_without_rounding_each_and_keeps_the_largest_peak_and_r
 
 def test_the_steps_of_a_job_are_added_up_without_its_script():
     lines = [
-        "7|COMPLETED|1-00:01:03|2|||",
-        "7.batch|COMPLETED|00:01.500|1|4096000|cpu=00:00:01,mem=4096000|",
-        "7.0|COMPLETED|1-00:00:00|2|3000K|cpu=1-00:00:00,mem=12000K,vmem=9G|",
-        "7.1|COMPLETED|01:01.500|1|||",
-        "8_2|RUNNING|00:00:00|2|||",
-        "9|RUNNING|00:00:00|1|||",
+        "7|COMPLETED|1-00:01:03|2|||90|billing=8,cpu=8,gres/gpu:a100=2,gres/gpu=2,mem=2G,node=2|",
+        "7.batch|COMPLETED|00:01.500|1|4096000|cpu=00:00:01,mem=4096000|90|cpu=4|",
+        "7.0|COMPLETED|1-00:00:00|2|3000K|cpu=1-00:00:00,mem=12000K,vmem=9G,gres/gpuutil=150|80|cpu=8|",
+        "7.1|COMPLETED|01:01.500|1|||5|cpu=1|",
+        "8_2|RUNNING|00:00:00|2|||3|cpu=2,mem=512M|",
+        "9|RUNNING|00:00:00|1|||0||",
         "sacct: error: something",
     ]
     found = {
         job: (one.step_cpu_seconds, one.max_memory, one.is_behind) for job, one in sacct.parse(lines).items()
     }
     assert found == {"7": (86461.5, 6000 * 1024, False), "8_2": (0, None, True), "9": (0, None, False)}
+    assert [one.allotment for one in sacct.parse(lines).values()] == [
+        Allotment(seconds=90, cpus=8, mebibytes=2048, gpus=2, cpu_seconds=86463, busy_gpus=1.5),
+        Allotment(seconds=None, cpus=2, mebibytes=512, gpus=0),
+        None,
+    ]
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,13 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ include "jobferry.roleKind" . }}
 metadata: {{- include "jobferry.roleMetadata" . | nindent 2 }}
 rules:
-- {apiGroups: [jobferry.dev], resources: [batchjobs], verbs: [get, list, watch, patch, delete]}
+- {apiGroups: [jobferry.dev], resources: [batchjobs], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [jobferry.dev], resources: [cronbatchjobs], verbs: [list, watch]}
 - {apiGroups: [jobferry.dev], resources: [batchbackends], verbs: [list, watch, patch]}
 - {apiGroups: [jobferry.dev], resources: [jobaccesses, backendlogins], verbs: [list, watch, delete]}
 - {apiGroups: [jobferry.dev], resources: [backendaccounts], verbs: [list, watch, create, delete]}
 - apiGroups: [jobferry.dev]
-  resources: [batchjobs/status, batchbackends/status, jobaccesses/status, backendaccounts/status, backendlogins/status]
+  resources: [batchjobs/status, cronbatchjobs/status, batchbackends/status, jobaccesses/status, backendaccounts/status, backendlogins/status]
   verbs: [update]
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [pods/log, secrets], verbs: [get]}

@@ -6,7 +6,7 @@ metadata:
   labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}
 rules:
 - apiGroups: [jobferry.dev]
-  resources: [batchjobs, batchbackends]
+  resources: [batchjobs, cronbatchjobs, batchbackends]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 - {apiGroups: [jobferry.dev], resources: [jobaccesses], verbs: [get, create, delete]}
 - {apiGroups: [jobferry.dev], resources: [backendaccounts], verbs: [get, list, watch]}
@@ -29,5 +29,5 @@ metadata:
   name: "{{ .Release.Name }}-viewer"
   labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
 rules:
-- {apiGroups: [jobferry.dev], resources: [batchjobs, batchbackends, clusterbatchbackends, backendaccounts], verbs: [get, list, watch]}
+- {apiGroups: [jobferry.dev], resources: [batchjobs, cronbatchjobs, batchbackends, clusterbatchbackends, backendaccounts], verbs: [get, list, watch]}
 {{- end }}

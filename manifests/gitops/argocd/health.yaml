@@ -40,3 +40,16 @@ data:
     end
     return {status = "Progressing", message = "The operator has not yet seen this spec"}
   resource.customizations.health.jobferry.dev_ClusterBatchBackend: *backend
+  resource.customizations.health.jobferry.dev_CronBatchJob: |
+    local status = obj.status or {}
+    -- A job that failed last night must not fail the sync that mends it, so only the schedule counts.
+    local health = {InvalidSchedule = "Degraded", FailedCreate = "Degraded", Suspended = "Suspended"}
+    for _, condition in ipairs(status.conditions or {}) do
+      if condition.type == "Ready" and status.observedGeneration == obj.metadata.generation then
+        return {
+          status = health[condition.reason] or "Healthy",
+          message = condition.reason .. ": " .. (condition.message or ""),
+        }
+      end
+    end
+    return {status = "Progressing", message = "The operator has not yet seen this spec"}

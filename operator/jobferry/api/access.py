@@ -1,7 +1,7 @@
 """The resources that carry a ticket. RBAC on creating one decides who may read files, or log in."""
 
 import hashlib
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -27,8 +27,8 @@ class AccessSpec(Model):
 
     rules: ClassVar = [
         rule(
-            "[has(self.job), has(self.manifest), has(self.backend)].exists_one(given, given)",
-            "give job or manifest or backend, such as job: align",
+            "[has(self.job), has(self.manifest), has(self.backend), has(self.report)].exists_one(x, x)",
+            "give job or manifest or backend or report, such as job: align",
         )
     ]
 
@@ -38,6 +38,8 @@ class AccessSpec(Model):
     """A BatchJob as JSON, to be rendered and not submitted, or for whose backend a folder is uploaded."""
     backend: Name | None = None
     """The backend on which this namespace's folders are to be listed, read or removed."""
+    report: Literal["usage"] | None = None
+    """A report on this namespace's jobs that is to be read."""
     ticket_hash: TicketHash
     """The SHA-256 of a random ticket, which each request must carry."""
 

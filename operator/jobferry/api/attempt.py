@@ -27,6 +27,17 @@ class Placement(Model):
         return f"{self.site} {self.folder}"
 
 
+class Footprint(Model):
+    """What an attempt asks for besides whole CPUs and the memory of one node."""
+
+    nodes: int | None = None
+    """The nodes, if more than one."""
+    gpus: int | None = None
+    """The GPUs, on all nodes together."""
+    cpu_share: float | None = None
+    """The part of its CPUs that a container asks for, where that is a fraction."""
+
+
 class Attempt(Model):
     """One try at running a job, with all that the operator needs to find it again."""
 
@@ -56,6 +67,8 @@ class Attempt(Model):
     """The memory that was asked for."""
     cpus: int | None = None
     """The CPUs that were asked for, on all nodes together."""
+    footprint: Footprint | None = None
+    """What else was asked for."""
     given_name: str | None = None
     """The name that an option gave to the job, by which accounting is searched for it."""
 

@@ -10,6 +10,7 @@ from jobferry.api.access import BackendLogin, JobAccess
 from jobferry.api.account import BackendAccount
 from jobferry.api.backend import BatchBackend, ClusterBatchBackend
 from jobferry.api.job import BatchJob
+from jobferry.api.schedule import CronBatchJob
 from jobferry.api.schema import Model
 
 
@@ -85,6 +86,7 @@ CLUSTER_BACKENDS = Resource(names.GROUP, names.VERSION, "clusterbatchbackends")
 ACCESSES = Resource(names.GROUP, names.VERSION, "jobaccesses")
 ACCOUNTS = Resource(names.GROUP, names.VERSION, "backendaccounts")
 LOGINS = Resource(names.GROUP, names.VERSION, "backendlogins")
+SCHEDULES = Resource(names.GROUP, names.VERSION, "cronbatchjobs")
 PODS = Resource("", "v1", "pods")
 NODES = Resource("", "v1", "nodes")
 SECRETS = Resource("", "v1", "secrets")
@@ -124,12 +126,22 @@ _CLUSTER_BACKEND_COLUMNS = (
     Column("Accounts", ".status.accounts.total", "integer", wide=True),
     Column("Accounts-Ready", ".status.accounts.ready", "integer", wide=True),
 )
+_SCHEDULE_COLUMNS = (
+    Column("Schedule", ".spec.schedule"),
+    Column("Timezone", ".spec.timeZone"),
+    Column("Reason", f"{_READY}.reason"),
+    Column("Last-Schedule", ".status.lastScheduleTime", "date"),
+    Column("Last-Success", ".status.lastSuccessfulTime", "date"),
+    Column("Next", ".status.nextScheduleTime"),
+    _AGE,
+    Column("Message", f"{_READY}.message", wide=True),
+)
 _ACCOUNT_COLUMNS = (Column("User", ".status.user"), *_BACKEND_COLUMNS[1:])
 
 KINDS = (
     Kind(
         resource=JOBS,
-        verbs=("get", "list", "watch", "patch", "delete"),
+        verbs=("get", "list", "watch", "create", "patch", "delete"),
         definition=Definition(
             model=BatchJob,
             short_name="bj",
@@ -164,6 +176,11 @@ KINDS = (
         definition=Definition(
             model=BackendLogin, short_name="bbl", columns=(Column("Backend", ".spec.backend"), _AGE)
         ),
+    ),
+    Kind(
+        resource=SCHEDULES,
+        verbs=("list", "watch"),
+        definition=Definition(model=CronBatchJob, short_name="cbj", columns=_SCHEDULE_COLUMNS),
     ),
     Kind(
         resource=PODS,

@@ -7,7 +7,8 @@ from typing import Any
 from pydantic import Field, model_validator
 
 from jobferry.api.attempt import Attempt, PastAttempt, Placement, Privileged
-from jobferry.api.formats import FORMAT, with_origin
+from jobferry.api.charges import Charge
+from jobferry.api.formats import FORMAT, with_charge, with_origin
 from jobferry.api.lineage import Lineage
 from jobferry.api.meta import Condition
 from jobferry.api.schema import Model
@@ -160,6 +161,8 @@ class JobStatus(Model):
     """Internal. The state of an array's tasks. The operator resumes from it."""
     lineage: Lineage | None = None
     """Internal. The submissions that have led to this status, to compare with the site's journal."""
+    charges: list[Charge] | None = None
+    """Internal. For each backend, what the site's ledger may still lack, or without one all that was used."""
     retries: list[int] | None = None
     """Internal. How many retries each rule has granted."""
     retry_time: datetime | None = None
@@ -188,7 +191,7 @@ class JobStatus(Model):
     @model_validator(mode="before")
     @classmethod
     def _migrated(cls, stored: Any) -> Any:
-        return with_origin(stored) if isinstance(stored, dict) else stored
+        return with_charge(with_origin(stored)) if isinstance(stored, dict) else stored
 
     def in_this_format(self) -> "JobStatus":
         """Return the status as this release writes it. One that is never written again keeps its format."""

@@ -5,7 +5,7 @@ from datetime import datetime
 from pydantic import Field
 
 from jobferry.api import indexes as sets
-from jobferry.api.attempt import Attempt, Placement
+from jobferry.api.attempt import Attempt, Footprint, Placement
 from jobferry.api.indexes import Indexes, SparseIndexes
 from jobferry.api.schema import Model
 from jobferry.api.token import Token
@@ -93,6 +93,8 @@ class Batch(Model):
     """The memory that was asked for."""
     cpus: int | None = None
     """The CPUs that were asked for, on all nodes together."""
+    footprint: Footprint | None = None
+    """What else was asked for."""
     given_name: str | None = None
     """The name that an option gave to the job, by which accounting is searched for it."""
     pack: str | None = None
@@ -124,6 +126,7 @@ class Batch(Model):
             time_limit=self.time_limit,
             memory=self.memory,
             cpus=self.cpus,
+            footprint=self.footprint,
             given_name=self.given_name,
         )
 
@@ -273,6 +276,20 @@ class ArrayState(Model):
     @property
     def succeeded(self) -> int:
         return sets.below(self.total) & ~self.remaining & ~self.dropped
+
+    def by_state(self) -> dict[str, int]:
+        """Return the indexes in each state that a list of tasks shows. A task is in exactly one."""
+        left, found = sets.below(self.total) & ~(self.dropped & ~self.live), {}
+        for name, bits in (
+            ("Succeeded", self.succeeded),
+            ("DependencyFailed", self.unmet),
+            ("Failed", self.failed),
+            ("Running", self.started),
+            ("Queued", self.live),
+            ("Pending", -1),
+        ):
+            found[name], left = left & bits, left & ~bits
+        return found
 
     @property
     def revision(self) -> int | None:

@@ -16,6 +16,7 @@ from jobferry.api.backend import BackendSpec, BatchBackend, Capacity, QueueLimit
 from jobferry.api.job import BatchJob
 from jobferry.api.token import Token
 from jobferry.errors import BackendError
+from jobferry.jobscript.ledger import Ledger
 from jobferry.jobscript.reading import FileReader, Piece
 from jobferry.kube.cache import Cache
 from jobferry.kube.client import Api, Object
@@ -221,6 +222,8 @@ class Backend(ABC):
     """It learns a job's folder only by connecting, and can preview nothing until then."""
     journal: Journal | None = None
     """If there is one, each submission first looks in it for a run that the job's status does not know."""
+    ledger: Ledger | None = None
+    """Keeps what jobs have used on their site, where it outlives them."""
     files: JobFiles | None = None
     """None where the operator cannot read a job's logs and files for its user."""
 
@@ -287,6 +290,10 @@ class Backend(ABC):
     @abstractmethod
     async def record(self, failures: Sequence[Failures]) -> None:
         """Add failed attempts to their arrays' lists of failures."""
+
+    @abstractmethod
+    async def recorded(self, job: BatchJob, indexes: Collection[int]) -> str:
+        """Return lines of an array's list of failures, oldest first, among them those of these tasks."""
 
     @abstractmethod
     async def log_tail(self, handle: Handle) -> tuple[list[str], list[str]]:

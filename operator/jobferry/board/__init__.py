@@ -1,1 +1,1 @@
-"""A read-only page about jobs and backends, kept current by watches."""
+"""A read-only page about jobs, backends, schedules and usage, kept current by watches."""

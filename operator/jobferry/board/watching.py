@@ -5,13 +5,15 @@ that the page has to show, and would end the whole board when one watch fails.
 """
 
 import asyncio
+import contextlib
 import json
 import time
 from collections.abc import Callable
 
 from jobferry.board.feed import Feed
+from jobferry.board.problems import in_plain_words
 from jobferry.board.summaries import key_of
-from jobferry.kube.client import Api, ApiError, ConfigError, Object, Resource
+from jobferry.kube.client import NAMESPACES, Api, ApiError, ConfigError, Object, Resource
 from jobferry.kube.listing import list_each
 
 # The API server ends each watch after this long, so one that outlasts it by _GRACE has died in silence.
@@ -19,6 +21,7 @@ _WATCH_SECONDS = 30
 _GRACE = 15
 _CHECK_SECONDS = 60
 _LONGEST_PAUSE = 15
+_NAMESPACE_PAUSE = 3
 _GONE = 410
 
 
@@ -60,13 +63,14 @@ class Watch:
                     pause = 1
             except (ApiError, ConfigError) as error:
                 status = error.status if isinstance(error, ApiError) else 0
-                if status == 403:
+                # Without its CRD, there is nothing to watch either.
+                if status in (403, 404):
                     self._tell("denied", str(error))
                     self._feed.keep_only(self._table, set())
                     pause = _LONGEST_PAUSE
                 # A version that is too old is routine, unless it happens again at once.
                 elif status != _GONE or pause > 1:
-                    self._tell("stale", str(error))
+                    self._tell("stale", in_plain_words(error))
             await asyncio.sleep(pause)
             pause = min(pause * 2, _LONGEST_PAUSE)
 
@@ -122,3 +126,12 @@ def _parsed(text: bytes) -> Object:
     except ValueError:
         raise ApiError(0, f"The API server's answer is not JSON: {text[:80]!r}") from None
     return answer
+
+
+async def watch_for_namespace(api: Api, feed: Feed, name: str) -> None:
+    """Say in the feed that the namespace does not exist, until it does or that cannot be known."""
+    with contextlib.suppress(ApiError, ConfigError):
+        while not await api.get(NAMESPACES.path(name=name)):
+            feed.put("scope", "missing", True)
+            await asyncio.sleep(_NAMESPACE_PAUSE)
+    feed.put("scope", "missing", None)

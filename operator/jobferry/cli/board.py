@@ -3,14 +3,15 @@
 import asyncio
 import signal
 
+from jobferry.board.answers import Answers
 from jobferry.board.feed import Feed
 from jobferry.board.server import Server
-from jobferry.board.summaries import backend_card, job_row
-from jobferry.board.watching import Watch
+from jobferry.board.summaries import backend_card, job_row, schedule_row
+from jobferry.board.watching import Watch, watch_for_namespace
 from jobferry.client.errors import JobferryError
 from jobferry.client.reporting import Reporter, say
 from jobferry.client.session import Session
-from jobferry.kube.client import BACKENDS, CLUSTER_BACKENDS, JOBS, ApiError, ConfigError
+from jobferry.kube.client import BACKENDS, CLUSTER_BACKENDS, JOBS, SCHEDULES, ApiError, ConfigError
 
 
 def board(namespace: str | None, context: str | None, port: int, *, all_namespaces: bool) -> None:
@@ -38,12 +39,17 @@ async def _serve(session: Session, port: int, context: str | None, *, all_namesp
         jobs,
         Watch(api, feed, BACKENDS, namespace, backend_card),
         Watch(api, feed, CLUSTER_BACKENDS, "", backend_card),
+        Watch(api, feed, SCHEDULES, namespace, schedule_row),
     ]
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    async with Server(api, feed, namespace, context).listening(port) as url, asyncio.TaskGroup() as group:
+    async with (
+        Server(Answers(session, namespace), feed, namespace, context).listening(port) as url,
+        asyncio.TaskGroup() as group,
+    ):
         tasks = [group.create_task(watch.run()) for watch in watches]
+        tasks += [group.create_task(watch_for_namespace(api, feed, namespace))] if namespace else []
         print(url, flush=True)
         say("Open that URL in a browser, and keep it to yourself. Ctrl-C stops the board.")
         await stop.wait()

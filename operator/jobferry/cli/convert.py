@@ -11,7 +11,7 @@ from jobferry.client.reporting import say
 
 
 def convert(
-    file: Annotated[Path, typer.Argument(help="The script, Job or Pod, or - for standard input.")],
+    file: Annotated[Path, typer.Argument(help="The script, Job, CronJob or Pod, or - for standard input.")],
     backend: Annotated[str, typer.Option(help="The backend that is to run the job.")],
     output: Annotated[Format, typer.Option("--output", "-o", help="The format.")] = Format.YAML,
     scheduler: Annotated[
@@ -19,7 +19,10 @@ def convert(
         typer.Option("--type", help="The backend's type. By default, the directives tell."),
     ] = None,
 ) -> None:
-    """Print a BatchJob for an sbatch, bsub or qsub script, or for a Job or a Pod. It needs no cluster."""
+    """Print a BatchJob for a batch script, a Job or a Pod, or a CronBatchJob for a CronJob.
+
+    It needs no cluster.
+    """
     from jobferry.client.interface import Client
     from jobferry.conversion import printing
 

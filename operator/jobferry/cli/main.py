@@ -4,6 +4,7 @@ import os
 import shlex
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
@@ -11,6 +12,7 @@ from jobferry.cli import connecting, reading, sites, starting, steering
 from jobferry.cli.convert import convert
 from jobferry.cli.operator import operator
 from jobferry.cli.sandbox import sandbox
+from jobferry.cli.usage import usage
 from jobferry.client.errors import JobferryError
 from jobferry.client.reporting import say
 
@@ -19,7 +21,7 @@ app = typer.Typer(
     context_settings={
         "help_option_names": ["-h", "--help"],
         # Left unset, these flags make typer load pydantic for every command's help.
-        "default_map": dict.fromkeys(("help", "install_completion", "show_completion"), False),
+        "default_map": dict.fromkeys(("help", "install_completion", "show_completion", "version"), False),
     },
     # Loading rich would double the time that help takes.
     rich_markup_mode=None,
@@ -28,11 +30,28 @@ app = typer.Typer(
 )
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"jobferry {version('jobferry')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Take the program's own option, which acts as it is parsed."""
+
+
 # What follows the command's first word is the command's own.
 app.command(context_settings={"allow_interspersed_args": False})(starting.run)
 for command in (
     *(starting.submit, starting.upload),
-    *(reading.logs, reading.cp, reading.results, reading.describe),
+    *(reading.logs, reading.cp, reading.results, reading.describe, usage),
     *(steering.wait, steering.cancel, steering.rerun),
     *(connecting.connect, connecting.login),
     *(convert, sites.folders, sites.render, sites.doctor, operator, sites.release, sites.board),

@@ -142,7 +142,7 @@ def board(
     namespace: Namespace = None,
     context: Context = None,
 ) -> None:
-    """Serve a live, read-only page of jobs and backends.
+    """Serve a live, read-only page of jobs, backends, schedules and usage.
 
     It prints a URL that works on this machine only, and runs until Ctrl-C.
     """

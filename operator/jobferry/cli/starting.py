@@ -1,5 +1,6 @@
 """The commands that start jobs: `run`, `submit` and `upload`."""
 
+import re
 import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -29,10 +30,16 @@ if TYPE_CHECKING:
     from jobferry.client.interface import Client
     from jobferry.client.manifests import RunOptions
 
+_WITH_SOURCE = ("source", "name", "detach", "dry_run", "output", "namespace", "context")
+
 
 def run(
     ctx: typer.Context,
-    command: Annotated[list[str], Argument(metavar="-- COMMAND", help="No shell sees it.")],
+    command: Annotated[list[str] | None, Argument(metavar="-- COMMAND", help="No shell sees it.")] = None,
+    source: Annotated[
+        str | None,
+        Option("--from", metavar="cronbatchjob/NAME", help="Run that schedule's job now, and no command."),
+    ] = None,
     backend: ChosenBackend = None,
     name: Name = None,
     upload: Annotated[
@@ -102,19 +109,42 @@ def run(
         "labels": options.pairs("--label", label, "NAME=VALUE"),
         "spec": {"deletionPolicy": "Delete"} if rm else {},
     }
+    if not (command or source):
+        raise JobferryError("Give a command, such as `-- echo hello`, or --from cronbatchjob/NAME", 2)
+    schedule = source and _schedule_name(ctx, source)
     client = client_of(ctx)
     if dry_run:
-        manifest = client.manifest(command, **given)
+        manifest = (
+            client.from_schedule(schedule, name) if schedule else client.manifest(command or [], **given)
+        )
         manifest["metadata"]["name"] = client.create(manifest, dry_run=True).metadata.name
         manifest["metadata"].pop("generateName", None)
         return show(manifest, output or Format.YAML)
-    job = client.run(command, **given)
+    job = (
+        client.create(client.from_schedule(schedule, name))
+        if schedule
+        else client.run(command or [], **given)
+    )
     if detach or output:
         return report(client, job.metadata.name, "created", output)
     code = _attached(client, job)
     if rm:
         client.delete(job)
     raise typer.Exit(code)
+
+
+def _schedule_name(ctx: typer.Context, source: str) -> str:
+    """Parse --from, and refuse the options that would change the job."""
+    found = re.fullmatch(r"(?:cbj|cronbatchjobs?(?:\.jobferry\.dev)?)/(.*)", source)
+    if not found:
+        raise JobferryError(f"--from {source} is not such as cronbatchjob/nightly", 2)
+    given = (
+        name for name, value in ctx.params.items() if not (value is None or value is False or value == ())
+    )
+    if other := next((name for name in given if name not in _WITH_SOURCE), None):
+        what = "a command" if other == "command" else f"--{other.replace('_', '-')}"
+        raise JobferryError(f"--from runs the schedule's template as it is, so it does not go with {what}", 2)
+    return options.object_name(found[1])
 
 
 class _Signalled(BaseException):

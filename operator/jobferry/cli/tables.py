@@ -1,19 +1,33 @@
-"""Prints results, descriptions and folders."""
+"""Prints results, usage, descriptions and folders."""
 
 import csv
 import re
 import sys
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import asdict
 
+from jobferry import remedies
 from jobferry.api.units import format_duration
 from jobferry.cli.console import Format, show, show_columns
 from jobferry.client.description import Description, Use
 from jobferry.client.errors import JobferryError
 from jobferry.client.reporting import one_line, say
 from jobferry.client.tasks import UNREADABLE, Table
+from jobferry.client.usage import UsageReport
 from jobferry.kube.client import Object
 
+_USAGE_TITLES = {
+    "cpu_hours": "CPU-ASKED",
+    "cpu_used_hours": "CPU-USED",
+    "cpu_efficiency": "CPU-EFF",
+    "memory_gib_hours": "GIB-ASKED",
+    "memory_used_gib_hours": "GIB-USED",
+    "memory_efficiency": "MEM-EFF",
+    "gpu_hours": "GPU-ASKED",
+    "gpu_used_hours": "GPU-USED",
+    "gpu_efficiency": "GPU-EFF",
+}
 _FORMULA = re.compile(r"\s*[-+=@]|[\t\r]")
 _NUMBER = re.compile(r"\s*[-+]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*")
 
@@ -24,15 +38,44 @@ def cell(value: object) -> str:
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
+def _show_csv(table: Iterable[Iterable[object]]) -> None:
+    rows = [[*map(cell, row)] for row in table]
+    if sys.stdout.isatty():
+        rows = [[*map(one_line, row)] for row in rows]
+    csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
+
+
+def show_usage(report: UsageReport, output: str) -> None:
+    """Print a report as a table, as CSV, or with its period and its gaps as JSON or YAML."""
+    since, until = report.since.isoformat(), report.until.isoformat()
+    if output == "csv":
+        _show_csv([report.columns, *(row.values() for row in report.rows)])
+    elif output != "table":
+        show(asdict(report) | {"since": since, "until": until}, Format(output))
+    elif report.rows:
+        names = [name for name in report.columns if name != "wall_hours"]
+        figures = ([_figure(name, row[name]) for name in names] for row in report.rows)
+        show_columns([[_USAGE_TITLES.get(name, name.upper()) for name in names], *figures])
+        say(f"Hours from {since} to {until}. A dash stands for what was not measured")
+    else:
+        say(f"No attempt that has ended ran between {since} and {until}")
+
+
+def _figure(name: str, value: str | float | None) -> str:
+    if value is None or isinstance(value, str):
+        return one_line(value or "-")
+    if name.endswith("efficiency"):
+        return f"{value:.0%}"
+    digits = 0 if name == "attempts" or not 0 < value < 100 else 1 if value >= 1 else 4
+    return f"{value:,.{digits}f}"
+
+
 def show_results(table: Table, output: Format | None) -> None:
     """Print a table of results, by default as CSV, and say how many rows have none."""
     if output:
         show(table, output)
     else:
-        rows = [[*map(cell, row)] for row in (table[0], *(row.values() for row in table))]
-        if sys.stdout.isatty():
-            rows = [[*map(one_line, row)] for row in rows]
-        csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
+        _show_csv([table[0], *(row.values() for row in table)])
     states = Counter([*row.values()][-1] for row in table)
     if states[UNREADABLE]:
         raise JobferryError(
@@ -58,6 +101,7 @@ def show_description(description: Description, output: Format | None) -> None:
         "Id": status.native_id,
         "State": f"{status.phase or 'Pending'} ({status.reason})" if status.reason else "Pending",
         "Message": status.message,
+        "What to do": remedies.remedy(status.reason),
         "Exit code": status.exit_code,
         "Tasks": status.tasks and f"{status.tasks.progress} succeeded",
         "Failed keys": status.tasks and ", ".join(status.tasks.failed_keys or ()),

@@ -81,7 +81,10 @@ class Access:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        # Failing that, the operator deletes them.
+        await self.close()
+
+    async def close(self) -> None:
+        """Delete the latest objects that it has made. Failing that, the operator deletes them."""
         with contextlib.suppress(ApiError):
             for name in self._created[-_DELETED_ON_EXIT:]:
                 await self._session.api.delete(self.resource.path(self._session.namespace, name), {})

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Sequence
 from pathlib import Path
 
+from jobferry import clock
+from jobferry.api import names
 from jobferry.api.job import BatchJob
 from jobferry.client import logs, manifests, project, uploading
 from jobferry.client.errors import JobferryError
@@ -11,7 +13,10 @@ from jobferry.client.log_sources import Wanted, to_console
 from jobferry.client.manifests import Command, Folder, RunOptions
 from jobferry.client.session import Session, parsed
 from jobferry.client.waiting import until_over
-from jobferry.kube.client import JOBS, ApiError, Object
+from jobferry.errors import Refusal
+from jobferry.kube.client import JOBS, SCHEDULES, ApiError, Object
+from jobferry.schedules import jobs
+from jobferry.schedules.ticks import Ticks
 
 
 async def upload(session: Session, folder: Folder, backend: str | None) -> str:
@@ -62,6 +67,19 @@ async def for_script(
         found = await asyncio.to_thread(project.read, Path(folder), session.reporter)
         spec["inputs"] = [{"path": ".", "upload": found.digest}]
         await _send_for(session, manifest, found)
+    return manifest
+
+
+async def for_schedule(session: Session, schedule: str, name: str | None) -> Object:
+    """Build a job from a CronBatchJob's template. Its scheduled time is now."""
+    if not (body := await session.api.get(SCHEDULES.path(session.namespace, schedule))):
+        raise JobferryError(f"There is no {names.SCHEDULE} {schedule} in namespace {session.namespace}")
+    try:
+        zone = Ticks.of("@daily", body["spec"].get("timeZone")).zone
+    except Refusal as refusal:
+        raise JobferryError(str(refusal)) from refusal
+    manifest = jobs.from_template(body, clock.now().astimezone(zone))
+    manifest["metadata"] |= {"name": name} if name else {"generateName": f"{schedule}-now-"}
     return manifest
 
 

@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from jobferry.api.backend import BackendSpec
+from jobferry.api.backend import BackendSpec, BatchBackend
+from jobferry.api.meta import Condition
 from jobferry.api.ssh import Hop, Ssh
 from jobferry.backends.registry import CAPABILITIES
 from jobferry.errors import NotReadyReason
@@ -224,7 +225,7 @@ def steps_of(spec: BackendSpec) -> tuple[str, ...]:
     return STEPS if spec.ssh else (SCHEDULER, FOLDER)
 
 
-def particulars(spec: BackendSpec, message: str) -> dict[str, object]:
+def _particulars(spec: BackendSpec, message: str) -> dict[str, object]:
     """Return the values for a remedy's placeholders, apart from `home`."""
     if spec.ssh:
         field, hop = hop_in(spec.ssh, message)
@@ -239,7 +240,7 @@ def particulars(spec: BackendSpec, message: str) -> dict[str, object]:
     }
 
 
-def for_account(remedy: str) -> str:
+def _for_account(remedy: str) -> str:
     """Adapt a remedy to a backend on which each namespace's Secret names its account."""
     return (
         remedy.replace("{field}.user,", "the username,")
@@ -249,7 +250,7 @@ def for_account(remedy: str) -> str:
 
 
 def diagnose(reason: str, message: str, spec: BackendSpec) -> Diagnosis:
-    """Look up why a backend is not ready. The remedy has `particulars`, home and name to fill in."""
+    """Look up why a backend is not ready. The remedy has `_particulars`, home and name to fill in."""
     own = _OF_POOLS if spec.pool else _OF_SERVICES if spec.http or spec.awsbatch else {}
     if reason == NotReadyReason.UNREACHABLE and _RESOLVER_ERROR.search(message) and not own:
         return _UNKNOWN_NAME
@@ -257,3 +258,13 @@ def diagnose(reason: str, message: str, spec: BackendSpec) -> Diagnosis:
     return diagnoses.get(
         reason, Diagnosis(OPERATOR, (), "The operator is newer than this command. Upgrade it.")
     )
+
+
+def remedy_for(backend: BatchBackend, ready: Condition) -> str:
+    """Say what to do about a false Ready condition, with the backend's own values."""
+    namespace, spec = backend.metadata.namespace, backend.spec
+    home = f"namespace {namespace}" if namespace else "the operator's namespace"
+    remedy = diagnose(ready.reason, ready.message, spec).remedy
+    if spec.has_accounts:
+        remedy = _for_account(remedy)
+    return remedy.format(**_particulars(spec, ready.message), home=home, name=backend.metadata.name)

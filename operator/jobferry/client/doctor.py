@@ -110,15 +110,7 @@ def _check_site(backend: BatchBackend, ready: Condition | None, findings: _Findi
 
 def _not_ready(step: str, backend: BatchBackend, ready: Condition) -> Finding:
     """Turn a false Ready condition into a failed step with its remedy."""
-    namespace = backend.metadata.namespace
-    home = f"namespace {namespace}" if namespace else "the operator's namespace"
-    remedy = diagnosis.diagnose(ready.reason, ready.message, backend.spec).remedy
-    if backend.spec.has_accounts:
-        remedy = diagnosis.for_account(remedy)
-    remedy = remedy.format(
-        **diagnosis.particulars(backend.spec, ready.message), home=home, name=backend.metadata.name
-    )
-    return Finding(step, "failed", f"{ready.reason}: {ready.message}", remedy)
+    return Finding(step, "failed", f"{ready.reason}: {ready.message}", diagnosis.remedy_for(backend, ready))
 
 
 async def _check_jobs(

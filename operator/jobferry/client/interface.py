@@ -3,9 +3,11 @@
 import builtins
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
+from jobferry import clock
 from jobferry.api.job import BatchJob
 from jobferry.client import (
     backends,
@@ -18,6 +20,7 @@ from jobferry.client import (
     manifests,
     rendering,
     tasks,
+    usage,
     waiting,
 )
 from jobferry.client.access import Access
@@ -30,6 +33,7 @@ from jobferry.client.release import release
 from jobferry.client.reporting import Reporter
 from jobferry.client.session import Session, parsed
 from jobferry.client.tasks import Table, Task
+from jobferry.client.usage import Grouping, UsageReport
 from jobferry.kube.client import JOBS, Object
 
 if TYPE_CHECKING:
@@ -92,6 +96,10 @@ class Client:
             self.loop.call(lambda session: creating.for_script(session, script, args, backend, name, upload))
         )
 
+    def from_schedule(self, schedule: str, name: str | None = None) -> Object:
+        """Return the manifest of a job that runs a CronBatchJob's template now. `create` takes it."""
+        return self.loop.call(lambda session: creating.for_schedule(session, schedule, name))
+
     def create(self, manifest: Mapping[str, Any], *, dry_run: bool = False) -> BatchJob:
         """Create a job from its manifest, or with `dry_run` only have the API server check it."""
         return self.loop.call(lambda session: creating.create(session, dict(manifest), dry_run=dry_run))
@@ -104,7 +112,7 @@ class Client:
     def convert(
         source: Folder | bytes, backend: str | None = None, scheduler: str | None = None
     ) -> tuple[Object, builtins.list[str]]:
-        """Return the manifest for a script, a Job or a Pod, with notes. It takes a file or its contents."""
+        """Return the manifest for a script, Job, CronJob or Pod, with notes. It takes a file or its bytes."""
         if isinstance(source, bytes):
             return manifests.converted(source, "", backend, scheduler)
         return manifests.converted(manifests.contents(source), str(source), backend, scheduler)
@@ -197,6 +205,22 @@ class Client:
         task, target = index if key is None else key, Path(destination).expanduser()
         self.loop.call(
             lambda session: copying.copy(session, _name(job), path, target, task, run, of_all=all_tasks)
+        )
+
+    def usage(
+        self,
+        since: datetime | timedelta = timedelta(days=30),
+        until: datetime | None = None,
+        *,
+        by: Grouping = "team",
+        all_namespaces: bool = False,
+    ) -> UsageReport:
+        """Return what jobs have used in a period, deleted ones too. A time without a zone is local."""
+        # A job that has ended in this very second counts.
+        end = until.astimezone() if until else clock.now() + timedelta(seconds=1)
+        start = end - since if isinstance(since, timedelta) else since.astimezone()
+        return self.loop.call(
+            lambda session: usage.report(session, start, end, by, everywhere=all_namespaces)
         )
 
     # Steering them.

@@ -7,6 +7,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import NamedTuple
 
+from jobferry import remedies
 from jobferry.api import names
 from jobferry.api.job import BatchJob
 from jobferry.api.status import Phase, Reason
@@ -18,8 +19,9 @@ from jobferry.kube.client import JOBS, Object
 JOB, LISTING, CANCEL = "test job", "listing", "cancel"
 
 _NOT_SHARED = "Check that compute nodes can write spec.workRoot at the same path, and spec.prologue."
-_REMEDIES: dict[str | None, str] = {
-    Reason.BACKEND_NOT_FOUND: "Have the backend's namespaceSelector select this namespace.",
+# These go before the usual remedy.
+_FOR_TEST_JOBS: dict[str | None, str] = {
+    Reason.BACKEND_NOT_FOUND: "",
     Reason.REJECTED: "Where the site wants a setting, give --queue or --account, or use spec.defaults.",
     Reason.QUEUED: "The queue is busy. Give a longer --timeout, or another --queue.",
     Reason.LOST: _NOT_SHARED,
@@ -112,10 +114,9 @@ class Trial:
         late = (
             "" if is_over(job) else f"It had not ended after {self._timeout:g} s: --timeout allows longer. "
         )
-        usual = _REMEDIES.get(
-            job.status.reason, f"{late}Look this reason up in docs/guides/troubleshooting.md."
-        )
-        return Finding(step, "failed", state_of(job), remedy or usual)
+        usual = remedies.remedy(job.status.reason) or ""
+        own = _FOR_TEST_JOBS.get(job.status.reason, late)
+        return Finding(step, "failed", state_of(job), remedy or f"{own.strip()} {usual}".strip())
 
 
 def _is_listed_and_running(job: BatchJob) -> bool:

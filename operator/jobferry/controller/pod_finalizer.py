@@ -10,11 +10,11 @@ from jobferry.api.status import JobStatus
 from jobferry.api.token import Token
 from jobferry.backends.pod import reading
 from jobferry.backends.pod.manifest import GATE
-from jobferry.controller.writer import Writer
 from jobferry.kube.cache import Key
 from jobferry.kube.caches import Caches
 from jobferry.kube.client import JOBS, PODS, Api, ApiError, Object
 from jobferry.kube.work_queue import WorkQueue
+from jobferry.kube.writer import Writer
 
 # It counts from the pod's start, so it has passed or is about to.
 _PAST_DEADLINE = 1

@@ -1,4 +1,4 @@
-"""Turns a batch/v1 Job or a Pod into a BatchJob.
+"""Turns a batch/v1 Job or a Pod into a BatchJob, and a CronJob into a CronBatchJob.
 
 Each field that is carried over is taken out of the object, so that what is left can be named.
 """
@@ -6,13 +6,16 @@ Each field that is carried over is taken out of the object, so that what is left
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
+from pydantic.alias_generators import to_camel
 
 from jobferry.api import units
 from jobferry.api.pod import PodOptions
+from jobferry.api.schedule import ScheduleSpec
 from jobferry.errors import Refusal
+from jobferry.schedules.ticks import Ticks
 
 Object = dict[str, Any]
 
@@ -21,11 +24,12 @@ _MANIFEST = re.compile(
 )
 _REFERENCE = re.compile(r"\$\$|\$\(([^()]{1,256})\)")
 _FIELD_PATH = re.compile(r"metadata\.(name|namespace|uid|(labels|annotations)\['[^']+'\])")
+_KINDS = (("batch/v1", "CronJob"), ("batch/v1", "Job"), ("v1", "Pod"))
 _MOST_TEXT, _MOST_ITEMS = 2**21, 10_000
 # What the API server and the Job controller fill in, and what makes no difference to a command.
 _NO_LOSS = re.compile(
     r"status|apiVersion|kind|(.*\.)?metadata\.(uid|resourceVersion|generation|creationTimestamp|managedFields)"
-    r"|spec\.(selector|manualSelector|podReplacementPolicy)|.*\.containers\[0\]\.(name|terminationMessage\w+)"
+    r"|spec\.(jobTemplate\.spec\.)?(selector|manualSelector|podReplacementPolicy)|.*\.containers\[0\]\.(name|terminationMessage\w+)"
     r"|.*\.(restartPolicy|dnsPolicy=ClusterFirst|schedulerName=default-scheduler|enableServiceLinks=True)"
     r"|.*\.(imagePullPolicy|terminationGracePeriodSeconds=30|priority=0|preemptionPolicy=PreemptLowerPriority)"
 )
@@ -36,6 +40,7 @@ _OPENED = {
     "annotations",
     "spec",
     "template",
+    "jobTemplate",
     "resources",
     "limits",
     "requests",
@@ -52,22 +57,35 @@ def is_manifest(text: str) -> bool:
     return not is_script and bool(_MANIFEST.search(text))
 
 
-def convert(text: str, *, as_pod: bool) -> tuple[Object, Object, list[str]]:
-    """Return the metadata and the spec, and a note for each field that is left out.
+class Converted(NamedTuple):
+    """The parts of the new object."""
+
+    metadata: Object
+    spec: Object
+    """The job's."""
+    schedule: Object | None
+    """For a CronJob, the CronBatchJob's spec without that of its jobs."""
+    notes: list[str]
+
+
+def convert(text: str, *, as_pod: bool) -> Converted:
+    """Take a workload apart, with a note for each field that is left out.
 
     Unless `as_pod`, the spec is for a batch system, which has no volumes or node selectors.
     """
     workload, notes = _workload(text)
     try:
         metadata = _metadata(workload.get("metadata") or {})
-        pod = workload["spec"]["template"]["spec"] if workload["kind"] == "Job" else workload["spec"]
+        schedule = _schedule(workload["spec"], notes) if workload["kind"] == "CronJob" else None
+        job = workload["spec"]["jobTemplate"]["spec"] if schedule else workload["spec"]
+        pod = job if workload["kind"] == "Pod" else job["template"]["spec"]
         container = pod["containers"][0]
         spec = _command(container, notes) | _resources(container)
-        limits = [part.pop("activeDeadlineSeconds", None) for part in (workload["spec"], pod)]
+        limits = [part.pop("activeDeadlineSeconds", None) for part in (job, pod)]
         if any(limits):
             spec["timeLimit"] = units.format_duration(min(filter(None, limits)))
-        if workload["kind"] == "Job":
-            spec |= _job_fields(workload["spec"], notes)
+        if job is not pod:
+            spec |= _job_fields(job, notes)
         elif pod.get("restartPolicy") != "Never":
             notes.append(
                 "spec.restartPolicy is not carried over: the command runs once, unless you add spec.retry"
@@ -81,11 +99,25 @@ def convert(text: str, *, as_pod: bool) -> tuple[Object, Object, list[str]]:
         raise Refusal(f"The {workload['kind']} has no container with an image") from error
     except (TypeError, AttributeError, ValueError) as error:
         raise Refusal(f"The {workload['kind']} has a field of the wrong type: {error}") from error
-    return metadata, spec, list(dict.fromkeys(notes))
+    return Converted(metadata, spec, schedule, list(dict.fromkeys(notes)))
+
+
+def _schedule(cron: Object, notes: list[str]) -> Object:
+    """Carry over a CronJob's own fields, and the labels and annotations of its jobs."""
+    fields = (to_camel(name) for name in ScheduleSpec.model_fields if name != "job_template")
+    spec = {name: value for name, value in _take(cron, *fields).items() if value is not False}
+    if prefix := re.match(r"(?:CRON_)?TZ=(\S+)\s+", spec.get("schedule", "")):
+        spec |= {"schedule": spec["schedule"][prefix.end() :], "timeZone": prefix[1]}
+    Ticks.of(spec.get("schedule", ""), spec.get("timeZone"))
+    if "timeZone" not in spec:
+        notes.append("without spec.timeZone, the schedule is in UTC, whatever zone the cluster has")
+    given = _metadata(cron["jobTemplate"].get("metadata") or {})
+    metadata = {name: given[name] for name in ("labels", "annotations") if name in given}
+    return spec | {"jobTemplate": {"metadata": metadata} if metadata else {}}
 
 
 def _workload(text: str) -> tuple[Object, list[str]]:
-    """Return the one Job or Pod among the documents, and a note for each other."""
+    """Return the one CronJob, Job or Pod among the documents, and a note for each other."""
     try:
         if len(text) > _MOST_TEXT:
             raise Refusal(f"A manifest has at most {_MOST_TEXT >> 20} MiB")
@@ -104,10 +136,12 @@ def _workload(text: str) -> tuple[Object, list[str]]:
         item for one in objects for item in (one.get("items") or () if one.get("kind") == "List" else [one])
     ]
     kinds = [(one.get("apiVersion"), one.get("kind")) for one in objects if isinstance(one, dict)]
-    wanted = [place for place, kind in enumerate(kinds) if kind in (("batch/v1", "Job"), ("v1", "Pod"))]
+    wanted = [place for place, kind in enumerate(kinds) if kind in _KINDS]
     if len(wanted) != 1 or len(kinds) != len(objects):
         found = ", ".join(f"{version} {kind}" for version, kind in kinds[:10]) or "none"
-        raise Refusal(f"A manifest must hold one batch/v1 Job or one v1 Pod, and this holds: {found}")
+        raise Refusal(
+            f"A manifest must hold one batch/v1 Job or CronJob, or one v1 Pod, and this holds: {found}"
+        )
     others = [
         f"the {kind} beside it is not carried over"
         for place, (_, kind) in enumerate(kinds)

@@ -25,6 +25,7 @@ from jobferry.dispatch.attempt import TrackedAttempt
 from jobferry.dispatch.errands import Chore, Errand, Errands
 from jobferry.dispatch.health import BackendHealth
 from jobferry.dispatch.poll_schedule import PollSchedule
+from jobferry.dispatch.postings import PendingPosting, Postings
 from jobferry.dispatch.submit_queue import SubmitQueue
 from jobferry.dispatch.tracker import Tracker
 from jobferry.errors import BackendError, NotReadyReason
@@ -88,6 +89,7 @@ class BackendWorker:
         self._health = BackendHealth()
         self._errands = Errands(backend, on_news)
         self._failures_to_record: list[Failures] = []
+        self._postings = Postings(backend.ledger)
         self._poll_failed = self._recheck = False
         self._checked = asyncio.Event()
         self._next_inspection = self._next_capacity = 0.0
@@ -102,6 +104,12 @@ class BackendWorker:
     def not_ready(self) -> BackendError | None:
         """Return why the backend takes no new job, or None if it is ready."""
         return self._health.not_ready
+
+    @property
+    def has_failed(self) -> bool:
+        """True if the site does not answer. A backend that is still connecting has not failed."""
+        failure = self._health.failure
+        return bool(failure and failure.reason is not NotReadyReason.CONNECTING)
 
     @property
     def version(self) -> str | None:
@@ -199,6 +207,11 @@ class BackendWorker:
         self._failures_to_record.append(failures)
         self._wake("requests")
 
+    def post(self, pending: PendingPosting) -> None:
+        """Have a charge added to the site's ledger."""
+        self._postings.add(pending)
+        self._wake("requests")
+
     async def run(self, after: Collection[asyncio.Task[None]] = ()) -> None:
         """Work until cancelled. It submits nothing before the tasks in `after` have ended."""
         try:
@@ -264,7 +277,7 @@ class BackendWorker:
     def _has_work(self) -> bool:
         demand = self._on_demand
         return not demand or bool(
-            self._tracker or self._errands or self._failures_to_record or demand.is_wanted()
+            self._tracker or self._errands or self._failures_to_record or self._postings or demand.is_wanted()
         )
 
     def _next_poll(self) -> float:
@@ -388,7 +401,7 @@ class BackendWorker:
         self._wake("polls", "hints")
 
     async def _requests(self) -> None:
-        """Send the actions other than submissions, record failed tasks, and run errands.
+        """Send the actions other than submissions, record failed tasks and usage, and run errands.
 
         After a failure it waits for a good poll. If only the listing fails it carries on, but with no action
         other than cancels.
@@ -397,8 +410,11 @@ class BackendWorker:
         while True:
             actions = (Action.CANCEL,) if health.failure else _ALL_ACTIONS
             wanted = self._errands or self._failures_to_record or self._tracker.has_requests(actions)
-            if not wanted or (health.failure and not health.may_cancel):
+            if health.failure and not health.may_cancel:
                 await self._sleep("requests")
+                continue
+            if not wanted and (due := self._postings.due) > clock.monotonic():
+                await self._sleep("requests", None if math.isinf(due) else due)
                 continue
             # If one of these fails too, nothing more is sent before the next poll.
             may_cancel, health.may_cancel = health.may_cancel, False
@@ -407,6 +423,7 @@ class BackendWorker:
                     if batch := self._tracker.take_requests(action):
                         await self._send(action, batch)
                 await self._record_failures()
+                await self._postings.write()
                 await self._errands.carry_out()
                 self._work_done()
                 health.may_cancel |= may_cancel

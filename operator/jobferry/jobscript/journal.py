@@ -57,7 +57,9 @@ class Entry:
         lineage = adoption.lineage_of(job)
         status = status.but(lineage=lineage)
         head = f"{lineage.serial} {lineage.head or _NO_HEAD} {backend_id}"
-        stored = _Stored(name=job.metadata.name, status=status.but(conditions=[]).in_this_format())
+        stored = _Stored(
+            name=job.metadata.name, status=status.but(conditions=[], charges=None).in_this_format()
+        )
         body = stored.model_dump_json(by_alias=True, exclude_none=True)
         text = f"{head} {_NO_FOLDER if status.expired else folder.name}\n{body}\n"
         return cls(folder, lineage, text, names.RESTORED_LABEL in job.metadata.labels)

@@ -12,6 +12,7 @@ from jobferry.api.kinds import (
     LOGINS,
     NAMESPACES,
     PODS,
+    SCHEDULES,
 )
 from jobferry.kube.cache import Cache, Key, Packed
 from jobferry.kube.client import Api
@@ -44,6 +45,7 @@ class Caches:
         self.accesses = self.of[ACCESSES]
         self.accounts = self.of[ACCOUNTS]
         self.logins = self.of[LOGINS]
+        self.schedules = self.of[SCHEDULES]
 
     def __iter__(self) -> Iterator[Cache]:
         """Yield the caches that are to be filled."""

@@ -30,6 +30,7 @@ from jobferry.api.kinds import LOGINS as LOGINS
 from jobferry.api.kinds import NAMESPACES as NAMESPACES
 from jobferry.api.kinds import NODES as NODES
 from jobferry.api.kinds import PODS as PODS
+from jobferry.api.kinds import SCHEDULES as SCHEDULES
 from jobferry.api.kinds import SECRETS as SECRETS
 from jobferry.api.kinds import SERVICES as SERVICES
 from jobferry.api.kinds import Resource as Resource

@@ -208,6 +208,7 @@ def _adopt(job: BatchJob, run: EarlierRun, here: Placement) -> Resolved:
         leftovers=list({place.where: place for place in folders}.values()) or None,
         lineage=lineage.but(held=None, expired_at=lineage.expired_at and moved(lineage.expired_at)),
         overflowed_from=None,
+        charges=job.status.charges,
         # It answers to no spec until the lifecycle has compared the two.
         observed_generation=-1,
         conditions=[],

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum, auto
 
-from jobferry.api.attempt import PastAttempt, Placement
+from jobferry.api.attempt import Footprint, PastAttempt, Placement
 from jobferry.api.status import JobStatus, Reason
 from jobferry.api.token import Token
 from jobferry.api.versions import Snapshot, UpstreamRun
@@ -41,6 +41,7 @@ class BackendView:
     time_limit: float | None = None
     memory: str | None = None
     cpus: int | None = None
+    footprint: Footprint | None = None
     given_name: str | None = None
     """The name that an option gives to the job."""
     most_time: float | None = None
@@ -51,6 +52,7 @@ class BackendView:
     max_jobs: int = 1
     has_journal: bool = False
     """Each submission first looks on the site for a run that the status does not know."""
+    has_ledger: bool = False
     superseded: bool = False
     """The job is pinned to it, but its spec no longer leads there."""
     overflows: bool = False

@@ -148,6 +148,7 @@ def start_over(spec: JobSpec, status: JobStatus, *, new_run: bool = False) -> Jo
         undelivered=status.undelivered,
         reruns=status.reruns,
         lineage=status.lineage,
+        charges=status.charges,
         format_version=status.format_version,
         conditions=status.conditions,
     )

@@ -70,6 +70,19 @@ class Record:
     """In bytes."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Allotment:
+    """Holds what a scheduler's accounting says that a job was given, on all nodes together."""
+
+    seconds: int | None
+    """None until accounting has heard of the end."""
+    cpus: int
+    mebibytes: float
+    gpus: int
+    cpu_seconds: float = 0
+    busy_gpus: float | None = None
+
+
 class TaskEnd(NamedTuple):
     """Holds how a packed task has ended without success. It is parsed only once it is counted."""
 
@@ -122,6 +135,7 @@ class Observation:
     """What it has counted for the steps that the scheduler started, which the job's own record lacks."""
     max_memory: int | None = None
     """The peak on a node that accounting has seen, in bytes."""
+    allotment: Allotment | None = None
     exit_code: int | None = None
     signal: str | None = None
     claim: Claim = Claim.FREE

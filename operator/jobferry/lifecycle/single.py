@@ -6,7 +6,7 @@ from jobferry.api.attempt import Attempt
 from jobferry.api.job import BatchJob
 from jobferry.api.status import JobStatus, Phase, Reason
 from jobferry.api.token import Token
-from jobferry.lifecycle import desired_state, edits, keeping, overflow, retries
+from jobferry.lifecycle import charges, desired_state, edits, keeping, overflow, retries
 from jobferry.lifecycle.decision import Action, BackendView, Decision
 from jobferry.lifecycle.desired_state import DesiredState
 from jobferry.lifecycle.evidence import Evidence, Refused, Retryable
@@ -45,6 +45,7 @@ def begin(
         time_limit=retries.time_limit(job.spec.retry, status.retries, backend),
         memory=retries.memory(job.spec.retry, status.retries, backend),
         cpus=backend.cpus,
+        footprint=backend.footprint,
         given_name=backend.given_name,
     )
     status = status.but(
@@ -71,6 +72,12 @@ def advance(job: BatchJob, backend: BackendView, evidence: Evidence, now: dateti
         return Decision(step.status, step.action, wake=step.wake)
 
     status, said = finished(step.status, step.outcome, now, evidence.observation), step.outcome.message
+    assert status.attempt
+    start = step.status.start_time
+    ended = charges.Ended(
+        status.attempt, evidence.observation, (now - start).total_seconds() if start else None
+    )
+    status = charges.with_charge(status, [ended], now, has_ledger=backend.has_ledger)
     if keeping.leaves_outputs(spec, status, evidence.observation):
         status = keeping.with_delivery(status, whole=False)
     elif status.phase is Phase.SUCCEEDED:

@@ -13,13 +13,10 @@ def added(
     usage: Usage | None, attempt: Attempt | None, seen: Observation | None, watched: float | None = None
 ) -> Usage | None:
     """Add an attempt that has ended. `watched` is how long it was seen to run, in case it left no record."""
-    record = seen and seen.record
-    if record and record.started and record.finished:
-        watched = (record.finished - record.started).total_seconds()
+    watched = wall_seconds(seen, watched)
     if watched is None or attempt is None:
         return usage
-    cpu = _cpu_seconds(seen) if seen else None
-    peak = max((record and record.max_memory) or 0, (seen and seen.max_memory) or 0)
+    cpu, peak = (cpu_seconds(seen), peak_memory(seen)) if seen else (None, 0)
     limit = format_duration(attempt.time_limit) if attempt.time_limit else None
     requested = Requested(cpus=attempt.cpus, memory=attempt.memory, time_limit=limit)
     own = Usage(
@@ -31,7 +28,20 @@ def added(
     return _sum(usage, own, cpu) if usage else own
 
 
-def _cpu_seconds(seen: Observation) -> float | None:
+def wall_seconds(seen: Observation | None, watched: float | None) -> float | None:
+    """Return how long the command ran by its record, or else as far as it was watched."""
+    record = seen and seen.record
+    if record and record.started and record.finished:
+        return (record.finished - record.started).total_seconds()
+    return watched
+
+
+def peak_memory(seen: Observation) -> int:
+    """Return the most bytes that were in use on a node, or 0 if that is not known."""
+    return max((seen.record and seen.record.max_memory) or 0, seen.max_memory or 0)
+
+
+def cpu_seconds(seen: Observation) -> float | None:
     """Return the CPU time on all nodes. The record has only the command and its own children."""
     own = seen.record.cpu_seconds if seen.record else None
     if seen.step_cpu_seconds:

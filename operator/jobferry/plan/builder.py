@@ -72,6 +72,7 @@ def make_plan(
         has_directives=bool(directives),
         resolved=resolved,
         shares_folder=capabilities.shares_folder,
+        takes_fractions=capabilities.runs_containers,
     )
     if not capabilities.runs_nothing:
         plan = scripted.with_array(plan, Numbering.of(options))

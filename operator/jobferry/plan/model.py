@@ -5,8 +5,8 @@ import re
 import signal
 from dataclasses import dataclass, field, replace
 
-from jobferry.api import units
-from jobferry.api.attempt import Attempt
+from jobferry.api import names, units
+from jobferry.api.attempt import Attempt, Footprint
 from jobferry.api.job import BatchJob, Resources
 from jobferry.lifecycle.decision import Packing
 from jobferry.plan.native import Count, Option
@@ -68,6 +68,8 @@ class Plan:
     resolved: ResolvedReferences = field(default_factory=ResolvedReferences)
     shares_folder: bool = True
     """As in the backend's capabilities."""
+    takes_fractions: bool = False
+    """The backend gives a job a part of a CPU, if it asks for that."""
     may_share_urls: bool = False
     """Only the names of their files keep the outputs of an array's tasks apart."""
     attempt: int = 1
@@ -150,6 +152,18 @@ class Plan:
         return max(self.cpus_per_node * nodes, each * self.native_count(Count.TASKS))
 
     @property
+    def footprint(self) -> Footprint | None:
+        """What it asks for besides `all_cpus` and `asked_memory`, if anything."""
+        resources, nodes = self.resources, self.resources.nodes or self.native_count(Count.NODES) or 1
+        share = float(units.amount(resources.cpu)) / self.cpus if resources.cpu and self.cpus else 1
+        found = Footprint(
+            nodes=nodes if nodes > 1 else None,
+            gpus=(resources.gpu or 0) * nodes or None,
+            cpu_share=share if share < 1 and self.takes_fractions else None,
+        )
+        return found if found.nodes or found.gpus or found.cpu_share else None
+
+    @property
     def parallel(self) -> bool:
         """True if the job takes more than one CPU."""
         slots = self.packing.slots if self.packing else 1
@@ -174,6 +188,12 @@ class Plan:
         spec = self.job.spec
         return [*([*self.script.interpreter, script_path] if self.script else spec.command), *spec.args]
 
+    @property
+    def scheduled_time(self) -> str | None:
+        """The tick of a job that a CronBatchJob has made."""
+        text = self.job.metadata.annotations.get(names.SCHEDULED_ANNOTATION, "")
+        return text if re.fullmatch("[-+:.0-9TZ]{1,40}", text) else None
+
     def own_env(self) -> dict[str, str]:
         """The JOBFERRY_ variables whose values are known before the job starts."""
         values = {
@@ -181,5 +201,6 @@ class Plan:
             "JOBFERRY_ATTEMPT": self.attempt,
             "JOBFERRY_CPUS": self.cpus,
             "JOBFERRY_MEMORY_MB": self.memory_mb,
+            "JOBFERRY_SCHEDULED_TIME": self.scheduled_time,
         }
         return {name: str(value) for name, value in values.items() if value}

@@ -5,10 +5,10 @@ from typing import Generic, TypeVar
 
 from jobferry import clock
 from jobferry.api.access import LIFETIME, TICKET_HEADER, AccessStatus, BackendLogin, JobAccess, ticket_hash
-from jobferry.controller.writer import Writer
 from jobferry.kube.cache import Cache, Key
 from jobferry.kube.client import Api
 from jobferry.kube.work_queue import WorkQueue
+from jobferry.kube.writer import Writer
 from jobferry.server.http import HttpError, Request
 
 Ticket = TypeVar("Ticket", JobAccess, BackendLogin)

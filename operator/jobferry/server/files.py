@@ -10,6 +10,7 @@ from jobferry.api.access import JobAccess
 from jobferry.api.account import AccountStatus
 from jobferry.api.job import BatchJob
 from jobferry.api.keys import folder_name
+from jobferry.api.tasks import ArrayState
 from jobferry.api.token import PATH_SAFE_TOKEN, Token
 from jobferry.backends.contract import JobFiles
 from jobferry.controller.backend.reconciler import BackendReconciler
@@ -21,8 +22,9 @@ from jobferry.controller.job.task_folders import TaskFolders
 from jobferry.errors import BackendError, Refusal
 from jobferry.jobscript.layout import JobFolder
 from jobferry.jobscript.reading import Unreadable
+from jobferry.kube.cache import Cache
 from jobferry.kube.client import JOBS, Api, ApiError, Object
-from jobferry.server import tasks, trees, uploads
+from jobferry.server import tasks, trees, uploads, usage
 from jobferry.server.access import TicketReconciler
 from jobferry.server.bodies import Bodies
 from jobferry.server.folders import FolderRequests
@@ -30,7 +32,9 @@ from jobferry.server.http import HttpError, Request
 from jobferry.server.reading import Query, encoded, files_of, number, shared_folder_of
 from jobferry.server.render import render
 from jobferry.server.trees import Tree
+from jobferry.sheets import Rows
 
+_MOST_FAILURES = 200
 Answer = Callable[[BatchJob, Query], Awaitable[Object]]
 
 
@@ -43,9 +47,10 @@ class JobRequests:
         accesses: TicketReconciler[JobAccess],
         backends: BackendReconciler,
         folders: FolderRequests,
+        jobs: Cache,
     ) -> None:
         self._api, self._accesses, self._backends, self._folders = api, accesses, backends, folders
-        self._bodies = Bodies()
+        self._jobs, self._bodies = jobs, Bodies()
 
     async def answer(self, request: Request) -> Object | bytes:
         """Check a request's ticket, and answer it. Raises `HttpError`."""
@@ -63,9 +68,13 @@ class JobRequests:
             "attempts": self._attempts,
             "logs": self._logs,
             "tasks": self._tasks,
+            "keys": self._keys,
+            "failures": self._failures,
             "render": lambda job, _: render(self._api, self._backends, job),
         }
         namespace = access.metadata.namespace
+        if access.spec.report:
+            return await usage.report(self._jobs, self._backends, namespace, query)
         if backend := access.spec.backend:
             await self._backends.reach(namespace, self._named(backend, namespace))
             running = self._named(backend, namespace)
@@ -149,15 +158,31 @@ class JobRequests:
 
     async def _tasks(self, job: BatchJob, query: Query) -> Object:
         """List a page of an array's tasks."""
-        if not (state := job.status.array):
-            raise HttpError(410, f"BatchJob {job.metadata.name} has no tasks yet")
-        references = References(self._api, job, set())
-        rows = (await ArrayRows(self._api, TaskFolders(self._backends)).of_run(job, references)).rows
+        state, rows = _array_of(job), await self._rows(job)
         (page, following), results = tasks.chosen(job, state, rows, query), None
         if "results" in query and not job.status.simulated:
             files = shared_folder_of(self._place(job)[0], "keeps no results for an array")
             results = await tasks.reports(files, job, state, page)
         return {"tasks": tasks.described(state, rows, page, results), "next": following}
+
+    async def _rows(self, job: BatchJob) -> Rows:
+        references = References(self._api, job, set())
+        return (await ArrayRows(self._api, TaskFolders(self._backends)).of_run(job, references)).rows
+
+    async def _keys(self, job: BatchJob, _: Query) -> Object:
+        """List the keys of an array's tasks, by index."""
+        column = _array_of(job).key
+        return {"keys": [row.get(column) for row in await self._rows(job)] if column else []}
+
+    async def _failures(self, job: BatchJob, query: Query) -> Object:
+        """Say how some of an array's tasks last failed."""
+        place = _array_of(job).placement
+        wanted = set(map(int, re.findall("[0-9]{1,7}", query.get("indexes", ""))[:_MOST_FAILURES]))
+        if not (running := self._backends.at(place, job.metadata.namespace)):
+            raise HttpError(410, f"{place.kind} {place.name} is gone")
+        if running.worker.backend.journal:
+            files_of(running, "")
+        return tasks.failures(await running.worker.backend.recorded(job, wanted), wanted)
 
     def _work_dir(self, job: BatchJob, query: Query) -> Tree:
         """Return the working folder of the run, and of the task, that a query asks for."""
@@ -173,6 +198,12 @@ class JobRequests:
         shared = is_latest and job.status.array and job.status.array.from_script
         # The job could have put a link in its own folder's place, so the way starts above it.
         return Tree(reader, folder.path, [own.rpartition("/")[2], *([] if shared else task)])
+
+
+def _array_of(job: BatchJob) -> ArrayState:
+    if not job.status.array:
+        raise HttpError(410, f"BatchJob {job.metadata.name} has no tasks yet")
+    return job.status.array
 
 
 def _account_of(running: RunningBackend) -> Object:

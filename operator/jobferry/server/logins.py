@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from jobferry.api.access import BackendLogin, LoginStatus
 from jobferry.controller.backend.reconciler import BackendReconciler
 from jobferry.controller.backend.running import RunningBackend
-from jobferry.controller.writer import Writer
 from jobferry.errors import BackendError
 from jobferry.kube.cache import Cache, Key
 from jobferry.kube.client import Api, Object
+from jobferry.kube.writer import Writer
 from jobferry.server.access import TicketReconciler
 from jobferry.server.bodies import Bodies
 from jobferry.server.http import HttpError, Request

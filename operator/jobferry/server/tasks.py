@@ -1,6 +1,7 @@
 """Lists an array's tasks with their rows, states and results."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from itertools import islice
 
 from jobferry.api import indexes
@@ -8,12 +9,18 @@ from jobferry.api.job import BatchJob
 from jobferry.api.tasks import ArrayState
 from jobferry.backends.scheduler.files import SharedFolderFiles
 from jobferry.kube.client import Object
+from jobferry.lifecycle.conditions import one_line
 from jobferry.lifecycle.evidence import Staged
 from jobferry.server.http import HttpError
 from jobferry.server.reading import Query, number
 from jobferry.sheets import Rows
 
 _PAGE = 1000
+_FAILURE = re.compile(
+    r"^(?P<index>\d{1,7})\t(?P<attempt>\d{1,6})\t(?P<reason>\w{1,40})\t(?P<code>\d{1,3})\t[^\t\n]*"
+    r"\t(?P<message>[^\t\n]*)",
+    re.MULTILINE | re.ASCII,
+)
 
 
 def chosen(job: BatchJob, state: ArrayState, rows: Rows, query: Query) -> tuple[list[int], int | None]:
@@ -46,14 +53,7 @@ def described(
     state: ArrayState, rows: Rows, page: list[int], results: Mapping[int, Staged] | None
 ) -> list[Object]:
     """Describe the tasks. `results` is None unless they were asked for."""
-    states = {
-        "Succeeded": state.succeeded,
-        "DependencyFailed": state.unmet,
-        "Failed": state.failed,
-        "Running": state.started,
-        "Queued": state.live,
-        "Pending": -1,
-    }
+    states = state.by_state()
     tasks = []
     for index in page:
         row, name = (
@@ -68,3 +68,17 @@ def described(
             {"index": index, "key": row.get(state.key or ""), "row": row, "state": name, "results": found}
         )
     return tasks
+
+
+def failures(record: str, wanted: Collection[int]) -> Object:
+    """Return by index how each of these tasks last failed, from the lines of the array's record."""
+    lines = (line for line in _FAILURE.finditer(record) if int(line["index"]) in wanted)
+    return {
+        line["index"]: {
+            "attempt": int(line["attempt"]),
+            "reason": line["reason"],
+            "exitCode": int(line["code"]),
+            "message": one_line(line["message"]),
+        }
+        for line in lines
+    }

@@ -1,7 +1,7 @@
 """The ConfigMaps that list the failed attempts of an array, where no shared folder can."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from jobferry.api import names
 from jobferry.api.backend import BatchBackend
@@ -32,6 +32,17 @@ class RecordedInCluster(Backend):
                 if error.status == 0 or error.status >= 500:
                     raise BackendError(NotReadyReason.UNREACHABLE, str(error)) from error
 
+    async def recorded(self, job: BatchJob, indexes: Collection[int]) -> str:
+        lines: list[str] = []
+        for part in {index // _TASKS_PER_MAP for index in indexes}:
+            body = await self._api.get(CONFIG_MAPS.path(job.metadata.namespace, _name(job, part)))
+            lines += (body or {}).get("data", {}).values()
+        return "\n".join(lines)
+
+
+def _name(job: BatchJob, part: int) -> str:
+    return f"{job.metadata.name[:200].rstrip('.-')}-{_run(job)}-failures-{part}"
+
 
 def _run(job: BatchJob) -> str:
     return f"{job.metadata.uid[:8]}-{job.status.run or 1}"
@@ -50,7 +61,7 @@ async def _add(api: Api, failures: Failures) -> None:
         line = record_line(past, message.encode()[:_MESSAGE_BYTES].decode(errors="ignore"))
         parts[(past.index or 0) // _TASKS_PER_MAP][str(past.index)] = line
     for part, data in parts.items():
-        name = f"{job.name[:200].rstrip('.-')}-{_run(failures.job)}-failures-{part}"
+        name = _name(failures.job, part)
         if await api.merge(CONFIG_MAPS.path(job.namespace, name), {"data": data}) is None:
             labels, owners = {names.RECORD_LABEL: _run(failures.job)}, [owner_reference(job)]
             metadata = {"name": name, "labels": labels, "ownerReferences": owners}

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from typing import TypeVar
@@ -38,6 +38,8 @@ from jobferry.backends.scheduler.submitting import Submitter, folder_of
 from jobferry.backends.scheduler.tracing import is_plain, is_purged, trace
 from jobferry.errors import BackendError
 from jobferry.jobscript.layout import JobFolder
+from jobferry.jobscript.ledger import Ledger
+from jobferry.jobscript.reading import MAX_READ
 from jobferry.jobscript.records import SEAL, Traces
 from jobferry.jobscript.site import FAST, SLOW, HintPace, Site
 from jobferry.lifecycle.evidence import Claim, Observation, Stage, SubmitError
@@ -86,6 +88,7 @@ class BatchSystem(Backend):
         self._submitter = Submitter(driver, self._site, context.meter)
         self._packs = PackedBatches(self._shell, self._site.entries)
         self.files = SharedFolderFiles(self._shell, self._site)
+        self.ledger = Ledger(self._shell, self.files.work_dir_reader(), self._site)
         self.journal = SharedFolderJournal(self._site, self.site, self.accounting_delay, context.is_read)
         self._live_ids: dict[str, tuple[str, ...]] = {}
         """By token, from the latest listing and receipts. Ids are reused, so these are cancelled first."""
@@ -258,6 +261,7 @@ class BatchSystem(Backend):
                     stage=Stage.ENDING if waits else one.stage,
                     step_cpu_seconds=usage.step_cpu_seconds,
                     max_memory=usage.max_memory,
+                    allotment=usage.allotment,
                 )
         return found
 
@@ -332,6 +336,13 @@ class BatchSystem(Backend):
             if (tasks := more.job.status.tasks) and tasks.record:
                 texts[tasks.record] += "".join(f"{record_line(*line)}\n" for line in more.lines)
         await self._site.append(texts)
+
+    async def recorded(self, job: BatchJob, indexes: Collection[int]) -> str:
+        assert self.files
+        folder, _, name = ((job.status.tasks and job.status.tasks.record) or "").rpartition("/")
+        piece = await self.files.work_dir_reader().piece(folder, [name], -MAX_READ) if folder else None
+        text = piece.data.decode(errors="replace") if piece else ""
+        return text.partition("\n")[2] if piece and piece.offset else text
 
     async def remove(self, folders: Sequence[str]) -> dict[str, str]:
         self.journal.forget_orphans(folders)

@@ -15,7 +15,7 @@ from jobferry.api.backend import BackendSpec, QueueLimits
 from jobferry.api.token import ISSUED_TOKEN, Token
 from jobferry.backends.contract import DEFAULT_CLUSTER_NAME, Handle, Report
 from jobferry.errors import BackendError, NotReadyReason
-from jobferry.lifecycle.evidence import Observation, Stage
+from jobferry.lifecycle.evidence import Allotment, Observation, Stage
 from jobferry.plan.capabilities import Capabilities
 from jobferry.plan.model import Plan
 from jobferry.transport.shell import Reply
@@ -113,6 +113,7 @@ class Accounted:
     max_memory: int | None
     is_behind: bool
     """The job has steps or several nodes, and accounting has not yet heard of their end."""
+    allotment: Allotment | None = None
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 // A card for each backend. Pressing one shows only its jobs.
 
-import { bar, byId, h, show } from "./dom.js";
+import { bar, byId, h, prose, show } from "./dom.js";
 import { count } from "./format.js";
 import { view } from "./query.js";
-import { store } from "./store.js";
+import { PLAIN_PODS, store } from "./store.js";
 
 const KINDS = { batchbackends: "BatchBackends", clusterbatchbackends: "ClusterBatchBackends" };
 const LOOKS = { True: "Succeeded", False: "Failed", Unknown: "Pending" };
@@ -14,7 +14,9 @@ export function drawBackends(loads) {
   );
   const states = Object.keys(KINDS).map((plural) => [KINDS[plural], store.watches[plural]?.state ?? "loading"]);
   const notes = states.filter(([, state]) => state === "denied").map(([kind]) => `You may not watch ${kind}.`);
-  if (!backends.length && states.every(([, state]) => state === "live")) {
+  if (loads.has(PLAIN_PODS) || view.backend === PLAIN_PODS) {
+    backends.push({ key: PLAIN_PODS, name: "Pods", type: "jobs that name no backend", isPlain: true });
+  } else if (!backends.length && states.every(([, state]) => state === "live")) {
     notes.push("There is no backend. Jobs that name none run as pods.");
   }
   show(byId("backends"), [
@@ -24,12 +26,12 @@ export function drawBackends(loads) {
 }
 
 function card(backend, load) {
-  const place = backend.namespace ? !store.start.namespace && backend.namespace : "cluster";
+  const place = backend.namespace ? !store.start.namespace && `in ${backend.namespace}` : !backend.isPlain && "cluster-wide";
   const waiting = (load.Pending ?? 0) + (load.Queued ?? 0) + (load.Suspended ?? 0);
   const system = backend.version?.toLowerCase().includes(backend.type) ? [] : [backend.type];
   const tags = [
     place && h("span.tag", place),
-    backend.default && h("span.tag", "default"),
+    backend.default && h("span.tag.chosen", "★ default backend"),
     backend.allowPrivileged && h("span.tag.warn", "allows privileged"),
   ].filter(Boolean);
   return h(
@@ -39,13 +41,14 @@ function card(backend, load) {
       "span.line",
       { "data-phase": LOOKS[backend.ready] },
       h("strong.cut", backend.name),
-      h("span.health", h("i.mark"), { True: "Ready", False: "Not ready", Unknown: "Unknown" }[backend.ready]),
+      !backend.isPlain && h("span.health", h("i.mark"), { True: "Ready", False: "Not ready", Unknown: "Unknown" }[backend.ready]),
     ),
-    h("span.faint.cut", [[...system, backend.version].join(" ").trim(), backend.host].filter(Boolean).join(" · ")),
+    h("span.faint.cut", [[...system, backend.version].join(" ").trim(), backend.host, backend.members?.join(", ")].filter(Boolean).join(" · ")),
     tags.length > 0 && h("span.tags", tags),
-    backend.ready === "True"
+    backend.ready === "True" || backend.isPlain
       ? capacity(backend.capacity)
       : h("span.trouble", { title: backend.message }, h("strong", backend.reason), " ", backend.message),
+    backend.remedy && h("span.trouble.advice", { title: backend.remedy }, prose(backend.remedy)),
     line("Jobs here", `${count(load.Running ?? 0)} running · ${count(waiting)} waiting`),
   );
 }

@@ -1,7 +1,18 @@
 const numbers = new Intl.NumberFormat("en");
 const UNITS = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
 
-export const now = () => Date.now() / 1000;
+let frozenAt = null;
+
+export const realNow = () => Date.now() / 1000;
+/** The time that the page shows. It stands still while the page is stale. */
+export const now = () => frozenAt ?? realNow();
+export const isFrozen = () => frozenAt !== null;
+
+/** Stops the time at the first moment that it is given, or with null lets it run again. */
+export function freeze(time) {
+  frozenAt = time === null ? null : (frozenAt ?? time);
+}
+
 export const epoch = (time) => (time ? Date.parse(time) / 1000 : null);
 export const count = (number) => numbers.format(number);
 
@@ -30,3 +41,9 @@ export function clock(seconds) {
   if (date.toDateString() === new Date().toDateString()) return time;
   return `${date.toLocaleDateString("en-GB", { day: "numeric", month: "short" })} ${time}`;
 }
+
+/** Text that sorts as people count: sample-2 before sample-10. */
+export const natural = (text) => text.replace(/[0-9]+/g, (digits) => digits.padStart(20, "0"));
+
+/** A word for a shell, quoted unless it is plain. */
+export const shellWord = (word) => (/^[\w./:@-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);

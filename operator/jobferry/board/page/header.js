@@ -1,22 +1,39 @@
 // What surrounds the list: the scope, the state of the connection, and the filters.
 
 import { byId, h, setText, show } from "./dom.js";
-import { clock, count } from "./format.js";
+import { clock, count, freeze, now, shellWord } from "./format.js";
 import { isFiltered, view } from "./query.js";
+import { NO_ANSWER } from "./requests.js";
 import { PHASES, store } from "./store.js";
 
 const LABELS = { live: "Live", loading: "Loading", stale: "Stale" };
 
 /** The state, and the words for one that needs a warning. */
 function connection() {
-  const asOf = (time) => (time ? `This is the state at ${clock(time)}. ` : "");
-  if (store.lostSince) {
-    return ["stale", `${asOf(store.lostSince)}jobferry board does not answer. If you start it again, open its new URL.`];
-  }
   const jobs = store.watches.batchjobs;
-  const broken = jobs?.state === "denied" ? jobs : Object.values(store.watches).find(({ state }) => state === "stale");
-  if (broken) return ["stale", `${asOf(broken.since)}Trying again. ${broken.message}`];
-  return [jobs?.state ?? "loading", ""];
+  const stale = Object.values(store.watches).filter(({ state }) => state === "stale");
+  const broken = jobs?.state === "denied" ? jobs : stale[0];
+  if (!broken && !store.lostSince) return freeze(null), [jobs?.state ?? "loading", ""];
+  freeze(Math.min(now(), ...[store.lostSince, ...stale.map(({ since }) => since)].filter(Boolean)));
+  const why = store.lostSince ? `${NO_ANSWER}. If you start it again, open its new URL.` : `${broken.message}. Trying again.`;
+  return ["stale", `This is the state at ${clock(now())}. ${why}`];
+}
+
+/** What an empty list says. */
+function nothing() {
+  const { namespace, context } = store.start;
+  if (store.jobs.size) return [h("p", "No job matches these filters.")];
+  if (store.isMissing) return [h("p", `The namespace ${namespace} does not exist. Check the name after -n.`)];
+  const usable = [...store.backends.values()].filter((one) => one.ready === "True" && one.type !== "pod");
+  const backend = usable.find((one) => one.default) ?? usable[0];
+  const place = namespace || backend?.namespace;
+  const words = [
+    ...(context ? ["--context", context] : []),
+    ...(place ? ["-n", place] : []),
+    ...(backend ? ["--backend", backend.name] : ["--image", "busybox"]),
+  ];
+  const command = ["jobferry run", ...words.map(shellWord), "-- echo hello"].join(" ");
+  return [h("p", "There are no jobs yet. This starts a first one:"), h("pre.command", command)];
 }
 
 export function drawHeader(found) {
@@ -37,6 +54,8 @@ export function drawHeader(found) {
   choices("namespace", "All namespaces", found.namespaces);
   choices("reason", "Any reason", found.reasons);
   if (byId("search").value !== view.text) byId("search").value = view.text;
+  byId("privileged").hidden = !found.hasPrivileged && !view.privileged;
+  byId("privileged").setAttribute("aria-pressed", Boolean(view.privileged));
   byId("clear").hidden = !isFiltered();
   const all = `${count(store.jobs.size)} ${store.jobs.size === 1 ? "job" : "jobs"}`;
   setText(byId("count"), isFiltered() ? `${count(found.jobs.length)} of ${all}` : all);
@@ -47,7 +66,7 @@ export function drawHeader(found) {
     else parentNode.removeAttribute("aria-sort");
   }
   byId("empty").hidden = found.jobs.length > 0 || state !== "live";
-  setText(byId("empty"), store.jobs.size ? "No job matches these filters." : "There are no jobs yet. New ones appear here.");
+  show(byId("empty"), byId("empty").hidden ? [] : nothing());
 }
 
 function tile(phase, number, key) {

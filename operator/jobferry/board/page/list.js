@@ -1,17 +1,17 @@
 // The table of jobs. Only the rows in sight exist, and they are used again as it scrolls.
 
-import { bar, byId, h, setText } from "./dom.js";
-import { count, duration, now } from "./format.js";
+import { bar, byId, h, setText, show } from "./dom.js";
+import { clock, count, duration, now } from "./format.js";
 import { ranFor } from "./query.js";
-import { store } from "./store.js";
+import { store, whyStillThere } from "./store.js";
 
-// As --row in board.css.
-const ROW = 32;
 const SPARE_ROWS = 6;
 const COLUMNS = ["name", "phase", "reason", "backend", "news", "time", "age"];
 
 const [grid, body] = [byId("jobs"), byId("rows")];
 const shownIn = new WeakMap();
+// As --row in board.css, which is higher in a narrow list.
+let ROW = 32;
 let jobs = [];
 let cursor = "";
 
@@ -61,7 +61,7 @@ export function draw() {
   let active = null;
   for (let at = first; at < first + slots; at++) {
     const [row, job] = [body.children[at % slots], jobs[at]];
-    if (shownIn.get(row) !== job) fill(row, job);
+    if (shownIn.get(row) !== job || job.deleting) fill(row, job);
     row.style.transform = `translateY(${at * ROW}px)`;
     row.setAttribute("aria-rowindex", at + 2);
     row.setAttribute("aria-selected", job.key === cursor);
@@ -76,31 +76,44 @@ export function draw() {
 function fill(row, job) {
   shownIn.set(row, job);
   const [name, phase, reason, backend, news] = row.children;
-  const put = (cell, ...parts) => cell.replaceChildren(...parts.filter(Boolean));
+  const put = (cell, ...parts) => show(cell, parts.filter(Boolean));
   row.id = `job:${job.key}`;
   row.dataset.phase = job.phase;
   put(
     name,
-    h("span.cut", { title: job.key }, !store.start.namespace && h("span.faint", `${job.namespace}/`), job.name),
+    h("span.whole", { title: job.key }, !store.start.namespace && h("span.faint.cut", `${job.namespace}/`), h("span.cut", job.name)),
     job.attempt > 1 && h("span.tag", `try ${job.attempt}`),
-    job.privileged && h("span.tag.warn", "privileged"),
+    job.privileged && h("span.tag.warn", job.privileged === "granted" ? "privileged" : "asks privileged"),
+    job.deleting && h("span.tag", "deleting"),
   );
-  put(phase, h("i.mark"), job.phase);
+  put(phase, h("i.mark"), h("span", job.phase));
   put(
     reason,
     job.reason !== job.phase && h("span.cut", job.reason),
     job.exitCode && h("span.code", { title: "Exit code" }, String(job.exitCode)),
   );
   put(backend, h("span.cut", job.backend));
-  put(news, ...(job.tasks ? progress(job.tasks) : [h("span.cut", { title: job.message }, job.message)]));
+  const words = newsOf(job);
+  put(news, ...(job.tasks && !job.deleting ? progress(job.tasks) : []), words && h("span.cut", { title: words }, words));
 }
 
-function progress([total, succeeded, failed, running, queued]) {
+function newsOf(job) {
+  if (job.deleting) return whyStillThere(job);
+  if (job.expected) return `Expected to start at ${clock(job.expected)}`;
+  if (job.phase === "Running" && job.nodes) return `On ${job.nodes}`;
+  // An array's message begins with its counts, which the bar shows.
+  return job.tasks ? job.message.replace(/^\d+ of \d+ tasks succeeded[^.]*(\. |$)/, "") : job.message;
+}
+
+function progress([total, succeeded, failed, running]) {
   return [
-    bar([["Succeeded", succeeded], ["Failed", failed], ["Running", running], ["Queued", queued]], total),
-    h("span.cut", `${count(succeeded)}/${count(total)}`, failed > 0 && h("span.bad", ` · ${count(failed)} failed`)),
+    bar([["Succeeded", succeeded], ["Failed", failed], ["Running", running]], total),
+    h("span.counts", `${count(succeeded)}/${count(total)}`, failed > 0 && h("span.bad", ` · ${count(failed)} failed`)),
   ];
 }
 
 grid.addEventListener("scroll", draw, { passive: true });
-new ResizeObserver(draw).observe(grid);
+new ResizeObserver(() => {
+  ROW = parseInt(getComputedStyle(body).getPropertyValue("--row"));
+  setJobs(jobs, {});
+}).observe(grid);

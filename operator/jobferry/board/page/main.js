@@ -5,10 +5,13 @@ import { drawDetails } from "./details.js";
 import { byId, setText } from "./dom.js";
 import { drawHeader } from "./header.js";
 import * as list from "./list.js";
-import { NO_FILTERS, loadView, saveView, select, view } from "./query.js";
-import { PHASES, connect } from "./store.js";
+import { drawLog, logChoice } from "./log.js";
+import { NO_FILTERS, loadView, openLayer, saveView, select, view } from "./query.js";
+import { drawSchedules } from "./schedules.js";
+import { PHASES, connect, store } from "./store.js";
+import { drawUsage } from "./usage.js";
 
-const [grid, panel, search, keys] = ["jobs", "details", "search", "keys"].map(byId);
+const [grid, panel, search, keys, log] = ["jobs", "details", "search", "keys", "log"].map(byId);
 const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
 const isDark = () => (view.theme ? view.theme === "dark" : systemIsDark.matches);
 
@@ -19,7 +22,18 @@ function draw({ toTop = false } = {}) {
   drawHeader(found);
   drawBackends(found.loads);
   drawDetails(view.job);
+  drawLog(view.job, view.log);
+  drawTab();
   list.setJobs(found.jobs, { toTop });
+}
+
+function drawTab() {
+  for (const button of byId("tabs").children) {
+    const isChosen = button.dataset.tab === view.tab;
+    button.setAttribute("aria-pressed", isChosen);
+    byId(button.dataset.tab || "job-list").hidden = !isChosen;
+  }
+  if (store.start) ({ schedules: drawSchedules, usage: drawUsage })[view.tab]?.();
 }
 
 function choose(changes, options = { toTop: true }) {
@@ -29,9 +43,18 @@ function choose(changes, options = { toTop: true }) {
 }
 
 function open(job = "") {
-  view.job = job;
-  saveView();
+  openLayer(job ? 1 : 0, { job, log: "" });
   drawDetails(job);
+}
+
+function openLog(choice) {
+  openLayer(2, { log: choice });
+  drawLog(view.job, choice);
+}
+
+function closeLog() {
+  if (history.state?.layer === 2) history.back();
+  else choose({ log: "" }, {});
 }
 
 function close() {
@@ -58,7 +81,7 @@ const ANYWHERE = {
   k: () => move(-1),
   b: () => byId("backends").querySelector("button")?.focus(),
   t: switchTheme,
-  "/": () => (search.focus(), search.select()),
+  "/": () => (choose({ tab: "" }, {}), search.focus(), search.select()),
   "?": () => keys.showModal(),
   Escape: () => (view.job ? close() : clear()),
   ...Object.fromEntries(["", ...PHASES].map((phase, digit) => [digit, () => choose({ phase })])),
@@ -81,13 +104,13 @@ const IN_SEARCH = { ArrowDown: () => move(0), Enter: () => move(0), Escape: () =
 
 function actionFor({ key, target }) {
   if (target === search) return IN_SEARCH[key];
-  // A list of choices has its own use for letters.
-  if (target.tagName === "SELECT") return null;
+  // A field or a list of choices has its own use for letters.
+  if (target.tagName === "SELECT" || target.tagName === "INPUT") return key === "Escape" && view.job ? close : null;
   return ((target === grid || target === document.body) && IN_LIST[key]) || ANYWHERE[key];
 }
 
 document.addEventListener("keydown", (event) => {
-  const action = !(event.ctrlKey || event.metaKey || event.altKey || event.isComposing || keys.open) && actionFor(event);
+  const action = !(event.ctrlKey || event.metaKey || event.altKey || event.isComposing || keys.open || log.open) && actionFor(event);
   if (!action) return;
   event.preventDefault();
   action();
@@ -101,8 +124,19 @@ function onButton(id, act) {
 }
 
 onButton("phases", ({ phase = "" }) => toggle("phase", phase));
-onButton("backends", ({ backend }) => toggle("backend", backend));
+onButton("backends", ({ backend }) => choose({ backend: view.backend === backend ? "" : backend, tab: "" }));
 onButton("columns", ({ sort }) => choose({ sort, reverse: view.sort === sort && !view.reverse ? "yes" : "" }));
+onButton("tabs", ({ tab }) => choose({ tab }, {}));
+onButton("privileged", () => toggle("privileged", "yes"));
+onButton("log-close", closeLog);
+log.addEventListener("cancel", (event) => (event.preventDefault(), closeLog()));
+log.addEventListener("change", () => openLog(logChoice(view.log)));
+for (const id of ["details", "schedules"]) {
+  onButton(id, ({ job, log: choice }) => {
+    if (choice) openLog(choice);
+    else if (job) list.pointAt(job), open(job);
+  });
+}
 onButton("clear", clear);
 onButton("close", close);
 onButton("theme", switchTheme);
@@ -125,9 +159,9 @@ function restore() {
   draw();
 }
 
-window.addEventListener("hashchange", restore);
+window.addEventListener("popstate", restore);
 systemIsDark.addEventListener("change", () => draw());
 // Ages and running times move on between messages.
-setInterval(() => (list.draw(), drawDetails()), 1000);
+setInterval(() => (list.draw(), drawDetails(), drawTab()), 1000);
 restore();
 connect(draw);

@@ -1,36 +1,38 @@
 // The parts of the panel about one job.
 
-import { bar, h, percent } from "./dom.js";
-import { bytes, clock, count, duration, epoch, now } from "./format.js";
-import { store } from "./store.js";
+import { bar, h, note, percent, prose, section } from "./dom.js";
+import { bytes, clock, duration, epoch, now } from "./format.js";
+import { TERMINAL_CODES } from "./log.js";
+import { pipeline } from "./pipeline.js";
+import { store, whyStillThere } from "./store.js";
 
-const TASK_STATES = ["Succeeded", "Failed", "Running", "Queued", "Pending"];
-// Colours and cursor movements, which mean nothing here.
-const TERMINAL_CODES = /\x1b\[[0-9;?]*[A-Za-z]/g;
+const ENDINGS = { Succeeded: "succeed", Failed: "fail", Finished: "finish" };
+const SINCE = { Failed: "failed for good", Succeeded: "has succeeded since" };
 
-const section = (title, ...parts) => h("section", { "aria-label": title }, h("h3", title), ...parts);
-const note = (text) => h("p.note", text);
+const logButton = (choice, label, text = "Log") => h("button.link", { "data-log": choice, "aria-label": label }, text);
 
 function pairs(entries) {
   const known = entries.filter(([, value]) => value || value === 0);
   return h("dl", known.map(([label, value]) => [h("dt", label), h("dd", value)]));
 }
 
-export function sections(job, namespace, name) {
+export function sections(job, key) {
   if (job.problem) return [h("section", h("p.message", job.problem))];
   return [
-    verdict(job),
-    job.tasks && tasks(job),
+    verdict(job, key),
+    log(job),
+    job.dependsOn.length > 0 && needs(job, key),
+    pipeline(key),
     job.attempts.length > 0 && attempts(job),
     use(job),
-    log(job, namespace, name),
     job.results && section("Results", pairs(Object.entries(job.results).map(([key, text]) => [key, h("code", text)]))),
     privileged(job.privileged),
     facts(job),
   ];
 }
 
-function verdict(job) {
+function verdict(job, key) {
+  const row = job.deleting && store.jobs.get(key);
   const phase = job.phase ?? "Pending";
   return h(
     "section",
@@ -41,28 +43,33 @@ function verdict(job) {
       job.reason !== phase && h("strong", job.reason),
       job.exitCode !== undefined && h("span.code", `exit ${job.exitCode}`),
       job.signal && h("span.code", job.signal),
+      !job.tasks && !job.simulated && job.attempts.length > 0 && logButton("latest", "Open the log", "Open the log"),
     ),
     job.message && h("p.message", job.message),
     job.retryTime && note(`The next attempt is due at ${clock(epoch(job.retryTime))}.`),
-    !job.observed && note("No operator has acted on the latest spec yet."),
-    job.deleting && note("The job is being deleted."),
+    job.estimatedStartTime && note(`The scheduler expects it to start at ${clock(epoch(job.estimatedStartTime))}.`),
+    !job.observed && !job.deleting && note("No operator has acted on the latest spec yet."),
+    row && h("p.message", `${whyStillThere(row)}.`),
+    row
+      ? h("p.remedy", prose("If this lasts, mend the backend. To delete the job now and leave what it has on the site, annotate it with `jobferry.dev/orphan`."))
+      : job.remedy && h("p.remedy", { role: "note", "aria-label": "What to do" }, prose(job.remedy)),
   );
 }
 
-function tasks({ tasks, cells }) {
-  const cell = (state, at) => {
-    const [first, last] = [at * cells.size, Math.min(tasks.total, (at + 1) * cells.size) - 1];
-    return h("i", { "data-phase": state, title: `${first === last ? first : `${first}–${last}`}: ${state}` });
+function needs(job, key) {
+  const item = ({ name, condition, perTask }) => {
+    const other = store.jobs.get(`${key.split("/")[0]}/${name}`);
+    const state = other ? [other.phase, other.reason !== other.phase && other.reason].filter(Boolean).join(", ") : null;
+    return h(
+      "p",
+      { "data-phase": other?.phase ?? "Failed" },
+      perTask ? "Each task needs its counterpart in " : "It needs ",
+      other ? h("button.link", { "data-job": other.key }, name) : h("strong", name),
+      ` to ${ENDINGS[condition]}. `,
+      h("span.toned", state ? `That job is now ${state}.` : "That job does not exist."),
+    );
   };
-  const legend = (state) =>
-    h("span", { "data-phase": state }, h("i.mark"), `${count(tasks[state.toLowerCase()])} ${state.toLowerCase()}`);
-  return section(
-    `${count(tasks.total)} tasks`,
-    cells && h("div.cells", { "aria-hidden": "true" }, cells.states.map(cell)),
-    h("p.legend", TASK_STATES.filter((state) => tasks[state.toLowerCase()]).map(legend)),
-    cells?.size > 1 && note(`A square stands for ${count(cells.size)} tasks, and is red if any of them failed.`),
-    tasks.failedIndexes && pairs([["Failed indexes", h("code", tasks.failedIndexes)]]),
-  );
+  return section("Depends on", job.dependsOn.map(item));
 }
 
 function attempts(job) {
@@ -78,7 +85,9 @@ function attempts(job) {
   const item = ({ attempt, submit, start, end }) => {
     const over = attempt.exitCode !== undefined;
     const { memory, timeLimit } = attempt.resources ?? {};
-    const label = attempt.index === undefined ? "Attempt" : `Task ${attempt.index}, attempt`;
+    const label = attempt.index === undefined ? "Attempt" : `${attempt.key ?? `Task ${attempt.index}`}, attempt`;
+    const choice = `${attempt.index === undefined ? "" : `index=${attempt.index}&`}attempt=${attempt.number}`;
+    const fate = attempt.now && `the task ${SINCE[attempt.now] ?? "is tried again"}`;
     // One that ended with no start on record may still have run.
     const times = start
       ? [`waited ${duration(start - submit)}`, `ran ${duration(end - start)}`]
@@ -90,10 +99,14 @@ function attempts(job) {
       h(
         "p.line",
         h("span.what", h("i.mark"), `${label} ${attempt.number}`, h("strong", attempt.reason)),
-        over && h("span.code", `exit ${attempt.exitCode}`),
+        h(
+          "span.what",
+          over && h("span.code", `exit ${attempt.exitCode}`),
+          !job.simulated && logButton(choice, `Log of ${label.toLowerCase()} ${attempt.number}`),
+        ),
       ),
       h("div.track", stretch("i.waited", submit, start ?? end), start && stretch("i", start, end)),
-      h("p.faint", [attempt.nativeId && `id ${attempt.nativeId}`, ...times, asked && `asked ${asked}`].filter(Boolean).join(" · ")),
+      h("p.faint", [fate, attempt.nativeId && `id ${attempt.nativeId}`, ...times, asked && `asked ${asked}`].filter(Boolean).join(" · ")),
     );
   };
   return section(
@@ -105,12 +118,12 @@ function attempts(job) {
 
 function use(job) {
   if (job.tasks) return null;
-  const { timeLimit, memory, cpus, wallTime, cpuTime, maxMemory } = job.use;
+  const { timeLimit, memory, cpus, wallTime, busyCpus, maxMemory } = job.use;
   const running = job.phase === "Running" && job.startTime;
   const meters = [
     meter("Time", wallTime ?? (running ? now() - epoch(job.startTime) : null), timeLimit, duration, true),
     meter("Memory", maxMemory, memory, bytes, true),
-    meter("CPUs", wallTime && cpuTime !== null ? cpuTime / wallTime : null, cpus, (number) => +number.toFixed(2)),
+    meter("CPUs", busyCpus, cpus, (number) => +number.toFixed(2)),
   ].filter(Boolean);
   return meters.length > 0 && section("Use against request", h("div.meters", meters));
 }
@@ -122,19 +135,10 @@ function meter(label, used, asked, format, isLimit) {
   return [h("span.faint", label), asked && used !== null ? bar([[look, used]], asked) : h("span.bar.unknown"), h("span", words)];
 }
 
-function log(job, namespace, name) {
-  if (job.logTail) {
-    return section("Log tail", h("pre", job.logTail.replace(TERMINAL_CODES, "").trimEnd()));
-  }
-  if (job.expired || !job.startTime) return null;
-  const { context } = store.start;
-  const words = [
-    `jobferry logs ${name} -n ${namespace}`,
-    context && `--context '${context.replaceAll("'", "'\\''")}'`,
-    job.tasks && `--index ${parseInt(job.tasks.failedIndexes) || 0}`,
-    !job.finishTime && "-f",
-  ];
-  return section("Log", h("pre.command", words.filter(Boolean).join(" ")));
+function log({ logTail, logTailOf, tasks }) {
+  if (!logTail) return null;
+  const title = tasks && logTailOf !== null ? `Log tail of task ${logTailOf}` : "Log tail";
+  return section(title, h("pre", logTail.replace(TERMINAL_CODES, "").trimEnd()));
 }
 
 function privileged({ requested, granted, message } = {}) {
@@ -162,7 +166,8 @@ function facts(job) {
       ["Account", job.account],
       ["Native id", code(job.nativeId)],
       ["Native state", code(job.nativeState)],
-      ["Depends on", job.dependsOn.map((one) => `${one.name} (${one.condition})`).join(", ")],
+      ["Nodes", code(job.nodes?.join(" "))],
+      ["Scheduled for", job.scheduledTime],
       ["Run", job.run],
       ["Submitted", time(job.submitTime)],
       ["Started", time(job.startTime)],

@@ -1,6 +1,6 @@
 // The page's copy of the feed, and the connection that keeps it current.
 
-import { now } from "./format.js";
+import { natural, realNow } from "./format.js";
 
 export const PHASES = ["Pending", "Queued", "Running", "Suspended", "Succeeded", "Failed"];
 const RETRY_MS = 2000;
@@ -9,7 +9,9 @@ export const store = {
   start: null,
   jobs: new Map(),
   backends: new Map(),
+  schedules: new Map(),
   watches: {},
+  isMissing: false,
   /** When the board's process was last heard, if it is out of reach. */
   lostSince: null,
 };
@@ -22,8 +24,9 @@ function named(key) {
 function job(key, values) {
   const made = named(key);
   store.start.fields.forEach((field, at) => (made[field] = values[at]));
-  const words = [store.start.namespace ? made.name : key, made.reason, made.backend, made.nativeId, made.message];
+  const words = [store.start.namespace ? made.name : key, made.reason, made.backend, made.nativeId, made.nodes, made.message];
   made.text = words.join(" ").toLowerCase();
+  made.order = natural(key);
   return made;
 }
 
@@ -35,7 +38,11 @@ function merge(table, changes, make) {
 }
 
 function apply(message) {
-  if (message.start) Object.assign(store, { start: message.start, jobs: new Map(), backends: new Map() });
+  if (message.start) {
+    Object.assign(store, { start: message.start, jobs: new Map(), backends: new Map(), schedules: new Map(), isMissing: false });
+  }
+  if (message.scope) store.isMissing = Boolean(message.scope.missing);
+  merge(store.schedules, message.cronbatchjobs, (key, row) => ({ ...row, ...named(key) }));
   merge(store.jobs, message.batchjobs, job);
   for (const changes of [message.batchbackends, message.clusterbatchbackends]) {
     merge(store.backends, changes, (key, card) => ({ ...card, ...named(key) }));
@@ -43,16 +50,39 @@ function apply(message) {
   Object.assign(store.watches, message.watches);
 }
 
-/** The key of a job's backend. As in the operator, the namespace's own outranks the cluster's. */
-export function backendOf({ namespace, backend, backendKind }) {
-  const own = `${namespace}/${backend}`;
-  const isOwn = backendKind ? backendKind === "BatchBackend" : store.backends.has(own);
-  return isOwn ? own : `/${backend}`;
+/** Stands for the pods that run without a backend. */
+export const PLAIN_PODS = "pods";
+
+/** As in the operator, the namespace's own backend outranks the cluster's. */
+function keyOf(namespace, name, kind) {
+  const own = `${namespace}/${name}`;
+  return (kind ? kind === "BatchBackend" : store.backends.has(own)) ? own : `/${name}`;
+}
+
+export function backendOf({ namespace, backend, backendKind, askedBackend, askedKind }) {
+  const key = keyOf(namespace, backend, backendKind || (backend === askedBackend && askedKind));
+  const isPlain = backendKind ? backendKind === "None" : backend === "pod" && !askedBackend && !store.backends.has(key);
+  return isPlain ? PLAIN_PODS : key;
+}
+
+/** The keys of a job's backend and, if it was sent to one, of its pool. */
+export function backendsOf(job, defaults) {
+  const { namespace, askedBackend, askedKind } = job;
+  const asked = askedBackend ? store.backends.get(keyOf(namespace, askedBackend, askedKind)) : (defaults.get(namespace) ?? defaults.get(""));
+  const own = backendOf(job);
+  return asked?.members && asked.key !== own && (askedBackend || asked.members.includes(job.backend)) ? [own, asked.key] : [own];
+}
+
+/** What a job that is being deleted waits for. */
+export function whyStillThere(job) {
+  const backend = store.backends.get(backendOf(job));
+  if (backend?.ready === "False") return `Its deletion waits for backend ${backend.name}, which is not ready: ${backend.reason}`;
+  return `It is being deleted${job.backend ? `, and waits for backend ${job.backend} to confirm that` : ""}`;
 }
 
 export function connect(changed) {
   let source, timer;
-  let heard = now();
+  let heard = realNow();
 
   function stop() {
     source?.close();
@@ -76,7 +106,7 @@ export function connect(changed) {
     source = new EventSource("events");
     source.onerror = lost;
     source.onmessage = ({ data }) => {
-      heard = now();
+      heard = realNow();
       store.lostSince = null;
       expectNews();
       if (data === "{}") return;

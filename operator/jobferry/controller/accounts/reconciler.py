@@ -11,12 +11,12 @@ from jobferry.api.backend import AccountCounts, BackendStatus, BatchBackend
 from jobferry.controller.accounts.account import Account
 from jobferry.controller.backend.status import READY, StatusWriter, status_of
 from jobferry.controller.backend.workers import Workers
-from jobferry.controller.writer import Writer
 from jobferry.errors import BackendError, NotReadyReason
 from jobferry.kube.cache import Key
 from jobferry.kube.caches import Caches
 from jobferry.kube.client import ACCOUNTS, Api, ApiError, Object
 from jobferry.kube.work_queue import WorkQueue
+from jobferry.kube.writer import Writer
 from jobferry.transport.restraint import LoginPacer, Restraint
 
 # Steps of the golden ratio spread any number of accounts evenly over an interval.

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
-from jobferry import clock
+from jobferry import clock, metrics
 from jobferry.api import names
 from jobferry.api.attempt import Placement
 from jobferry.api.backend import BackendSpec, BatchBackend, ClusterBatchBackend
@@ -25,11 +25,11 @@ from jobferry.controller.backend.usage import backend_key, find_user
 from jobferry.controller.backend.workers import Workers
 from jobferry.controller.options import Options
 from jobferry.controller.readers import Readers
-from jobferry.controller.writer import Writer
 from jobferry.kube.cache import Key
 from jobferry.kube.caches import Caches
 from jobferry.kube.client import Api, Object
 from jobferry.kube.work_queue import WorkQueue
+from jobferry.kube.writer import Writer
 from jobferry.lifecycle.evidence import Retryable
 
 _PLAIN_PODS = BatchBackend(metadata=Metadata(name="pod"), spec=BackendSpec(type="pod"))
@@ -103,6 +103,16 @@ class BackendReconciler:
             return found.message
         running = self._running_for(_key(found), namespace)
         return running or f"Backend {name} is a pool; name one of its members"
+
+    def used_by(self, namespace: str) -> list[RunningBackend]:
+        """Return the backends on which a namespace may have run jobs. An account counts once it was used."""
+        labels = self._labels(namespace)
+        shared = (one for key, one in self._running.items() if not key[0] and serves(one.resource, labels))
+        own = (one for key, one in self._running.items() if key[0] == namespace)
+        accounts = (
+            self.accounts.get(key[1], namespace) for key in self._caches.accounts if key[0] == namespace
+        )
+        return [*own, *shared, *(one.running for one in accounts if one)]
 
     def for_login(self, name: str, namespace: str) -> RunningBackend | str:
         """Return the backend of this name whose Secrets are in the namespace, or why there is none."""
@@ -196,6 +206,7 @@ class BackendReconciler:
         earlier, self._namespace_uids[name] = self._namespace_uids.get(name, uid), uid
         if not uid:
             del self._namespace_uids[name]
+            metrics.forget_namespace(name)
         if self._labels(name) != before or earlier != uid:
             self.accounts.namespace_changed(name, is_gone=earlier != uid)
             self._changed(name)

@@ -7,11 +7,11 @@ from jobferry import clock
 from jobferry.api.backend import SiteStatus
 from jobferry.api.meta import Metadata
 from jobferry.controller.backend.running import RunningBackend
-from jobferry.controller.writer import Writer
 from jobferry.errors import BackendError, NotReadyReason
 from jobferry.kube.cache import Cache, Key, key_of
 from jobferry.kube.client import Object
 from jobferry.kube.work_queue import WorkQueue
+from jobferry.kube.writer import Writer
 from jobferry.lifecycle.conditions import condition
 
 Status = TypeVar("Status", bound=SiteStatus)

@@ -12,12 +12,12 @@ from jobferry.controller.backend.running import RunningBackend
 from jobferry.controller.job import search
 from jobferry.controller.job.placement import Target
 from jobferry.controller.job.state import JobState
-from jobferry.controller.writer import Writer
 from jobferry.dispatch.errands import Chore, Errand
 from jobferry.kube.cache import key_of
 from jobferry.kube.caches import Caches
 from jobferry.kube.client import Object
 from jobferry.kube.work_queue import WorkQueue
+from jobferry.kube.writer import Writer
 from jobferry.lifecycle import adoption
 from jobferry.lifecycle.decision import BackendView
 from jobferry.lifecycle.evidence import EarlierRun, Evidence, Found, Retryable

@@ -4,7 +4,7 @@ from jobferry.api import names
 from jobferry.api.job import BatchJob
 from jobferry.api.status import JobStatus, Phase, Reason
 from jobferry.controller.job.preflight import Preflight
-from jobferry.controller.writer import Writer
+from jobferry.kube.writer import Writer
 from jobferry.lifecycle.conditions import OUTDATED
 
 _WARNINGS = {

@@ -13,11 +13,11 @@ from jobferry.controller.job.attempts import live_attempts
 from jobferry.controller.job.state import Cleanup, JobState
 from jobferry.controller.pod_finalizer import owner_of
 from jobferry.controller.readers import Readers
-from jobferry.controller.writer import Writer
 from jobferry.dispatch.errands import Chore, Errand
 from jobferry.kube.cache import Key
 from jobferry.kube.caches import Caches
 from jobferry.kube.client import JOBS, PODS, Api, Object
+from jobferry.kube.writer import Writer
 from jobferry.lifecycle.keeping import has_undelivered_outputs, may_have_secrets
 
 _READER_CHECK = 5
@@ -43,9 +43,12 @@ class JobFinalizer:
         unchanged = {name: body["metadata"][name] for name in ("uid", "resourceVersion")}
         await self._api.delete(JOBS.path_of(body), unchanged)
 
-    async def clean_up(self, job: BatchJob, body: Object, state: JobState) -> None:
-        """Have a deleted job's folders kept or removed, and remove its finalizer once that is done."""
-        if self._release_folders(job, state):
+    async def clean_up(self, job: BatchJob, body: Object, state: JobState, *, is_booked: bool) -> None:
+        """Have a deleted job's folders kept or removed, and remove its finalizer once that is done.
+
+        It also waits until the job's usage `is_booked` in the site's ledger.
+        """
+        if self._release_folders(job, state) and is_booked:
             await self._writer.finalizer(self._caches.jobs, body, present=False)
 
     def say_if_cancel_waits(self, job: BatchJob, running: RunningBackend, state: JobState) -> None:

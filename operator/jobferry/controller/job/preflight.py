@@ -91,12 +91,14 @@ class Preflight:
             time_limit=plan.asked_time if plan else None,
             memory=plan.asked_memory if plan else None,
             cpus=plan.all_cpus if plan else None,
+            footprint=plan.footprint if plan else None,
             given_name=plan.name if plan else None,
             most_time=units.seconds(limits.time_limit) - margin if limits.time_limit else None,
             most_memory=units.format_mebibytes(units.mebibytes(limits.memory) // nodes)
             if limits.memory
             else None,
             has_journal=bool(backend.journal),
+            has_ledger=bool(backend.ledger),
             max_jobs=backend.spec.max_jobs,
             task_count=self.rows.count if self.rows else 0,
             rows=self.rows.digest if self.rows else None,

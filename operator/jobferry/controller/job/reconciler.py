@@ -17,6 +17,7 @@ from jobferry.controller.backend.reconciler import BackendReconciler
 from jobferry.controller.job import advice, events, log_tail
 from jobferry.controller.job.adopter import Adopter
 from jobferry.controller.job.attempts import LiveAttempts
+from jobferry.controller.job.bookkeeper import Bookkeeper
 from jobferry.controller.job.dependents import Dependents, is_observed
 from jobferry.controller.job.finalizer import JobFinalizer
 from jobferry.controller.job.placement import Placer, Target
@@ -27,11 +28,11 @@ from jobferry.controller.job.snapshots import Snapshots
 from jobferry.controller.job.state import JobState, Progress
 from jobferry.controller.job.task_folders import TaskFolders
 from jobferry.controller.job.tasks import Revised, TaskReviser
-from jobferry.controller.writer import Writer
 from jobferry.kube.cache import Key, key_of, version_of
 from jobferry.kube.caches import Caches
 from jobferry.kube.client import Api, Object
 from jobferry.kube.work_queue import Priority, WorkQueue
+from jobferry.kube.writer import Writer
 from jobferry.lifecycle import reruns
 from jobferry.lifecycle.decide import decide, is_over
 from jobferry.lifecycle.decision import Action, Decision
@@ -55,6 +56,7 @@ class JobReconciler:
         self._dependents = Dependents(self._cache, self.queue.add, self.queue.add_later)
         self._adopter = Adopter(caches, backends, writer, self.queue)
         self._task_folders = TaskFolders(backends)
+        self._bookkeeper = Bookkeeper(backends, self.queue)
         self._cache.listeners.append(self._job_changed)
 
     async def _reconcile(self, key: Key) -> None:
@@ -78,6 +80,7 @@ class JobReconciler:
             return state.stop_all_work()
         if deleted and names.ORPHAN_ANNOTATION in job.metadata.annotations:
             state.stop_all_work()
+            self._bookkeeper.settle(job, state)
             return await self._finalizer.orphan(job, body, state)
         if not has_finalizer:
             return await self._writer.finalizer(self._cache, body, present=True)
@@ -108,7 +111,7 @@ class JobReconciler:
                 target, decision = searched, self._decide(job, revised, evidence, searched, state)
         self._placer.decided(key, target, decision)
         if decision.status != stored:
-            saved = await self._save(job, body, decision, target, progress)
+            saved = await self._save(job, body, decision, target, progress, state)
             if saved is None or state.closed:
                 return None
             job, body = saved
@@ -181,7 +184,13 @@ class JobReconciler:
         )
 
     async def _save(
-        self, job: BatchJob, body: Object, decision: Decision, target: Target, progress: Progress
+        self,
+        job: BatchJob,
+        body: Object,
+        decision: Decision,
+        target: Target,
+        progress: Progress,
+        state: JobState,
     ) -> tuple[BatchJob, Object] | None:
         """Write the new status, and return the job as it is then stored. None if it is gone."""
         key, status, preflight = key_of(body), decision.status.in_this_format(), target.preflight
@@ -203,6 +212,7 @@ class JobReconciler:
         if settles and self._cache.version(key) != version_of(stored):
             self.queue.add(key)
         metrics.note_change(job.status, status)
+        self._bookkeeper.saved(job, status, state)
         events.announce(self._writer, job, status, preflight)
         job = job.but(status=status)
         if target.worker and decision.failures:
@@ -237,7 +247,7 @@ class JobReconciler:
         if job.status.finished:
             state.stop_tracking()
         if decision.action is Action.CLEAN_UP:
-            await self._finalizer.clean_up(job, body, state)
+            await self._finalizer.clean_up(job, body, state, is_booked=self._bookkeeper.settle(job, state))
         elif job.metadata.deletion_timestamp and target.running:
             self._finalizer.say_if_cancel_waits(job, target.running, state)
         elif decision.action is Action.DELETE:

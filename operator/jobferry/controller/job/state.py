@@ -8,6 +8,7 @@ from jobferry.controller.job.rows import ArrayRows
 from jobferry.controller.job.snapshots import Snapshots
 from jobferry.controller.job.tasks import TaskReviser
 from jobferry.dispatch.errands import Errand
+from jobferry.dispatch.postings import PendingPosting
 from jobferry.dispatch.worker import BackendWorker
 from jobferry.kube.work_queue import Priority
 
@@ -73,6 +74,8 @@ class JobState:
     hold_announced: str = ""
     orphaning: dict[tuple[BackendWorker, str], Errand] = field(default_factory=dict)
     """The errands that it leaves as an orphan, by worker and folder. They outlast it."""
+    postings: dict[str, tuple[BackendWorker, PendingPosting]] = field(default_factory=dict)
+    """What this operator has sent to a ledger, by the attempts that the charge covers."""
     entry_asked: bool = False
     """Its status is of format 1, and this operator has asked for it to be put in the journal."""
     later_format_announced: bool = False

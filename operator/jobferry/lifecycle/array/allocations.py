@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from jobferry.api import indexes, units
+from jobferry.api.attempt import Footprint
 from jobferry.api.campaign import RetryRule
 from jobferry.api.status import Reason
 from jobferry.api.tasks import ArrayState, Batch, Failure, Setbacks
@@ -46,6 +47,7 @@ def topped_up(fill: Refill, backend: BackendView, room: int, now: datetime, toke
         return Refill(state, hold=_PAUSING)
     if room <= 0:
         return Refill(state, wanted, desired_state.no_room(backend))
+    gpus = backend.footprint.gpus if backend.footprint else None
     batch = Batch(
         token=derived(token, len(state.batches)),
         indexes=0,
@@ -54,6 +56,7 @@ def topped_up(fill: Refill, backend: BackendView, room: int, now: datetime, toke
         time_limit=max(packing.time_limit, (sample.time_limit or 0) + PACK_MARGIN),
         memory=sample.memory and units.format_mebibytes(units.mebibytes(sample.memory) * slots),
         cpus=(backend.cpus or 1) * slots,
+        footprint=Footprint(gpus=gpus * slots) if gpus else None,
         given_name=backend.given_name,
         pack=sample.pack,
         slots=slots,

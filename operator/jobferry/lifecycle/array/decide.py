@@ -10,7 +10,7 @@ from jobferry.api.job import BatchJob
 from jobferry.api.status import JobStatus, Reason
 from jobferry.api.tasks import ArrayState, Failure
 from jobferry.api.token import Token
-from jobferry.lifecycle import desired_state, edits, keeping, overflow
+from jobferry.lifecycle import charges, desired_state, edits, keeping, overflow
 from jobferry.lifecycle.array import allocations, refill, resets, summary, tally
 from jobferry.lifecycle.array.batches import Task, follow_batch
 from jobferry.lifecycle.array.packed import PackStep, follow_packed
@@ -95,6 +95,10 @@ def _advance(
     tasks = [*plain, *packed.allocations]
     over = [task for task in tasks if task.over]
     status = tally.with_usage(tally.with_history(job.status, failures), over)
+    costs = [charges.Ended(task.attempt, task.seen) for task in over if task.step.outcome]
+    status = charges.with_charge(
+        status, costs, now, has_ledger=isinstance(backend, BackendView) and backend.has_ledger
+    )
     if not state.remaining:
         status = keeping.with_delivery(status, whole=True)
     elif any(_leaves_outputs(job, task) for task in ended_tasks):

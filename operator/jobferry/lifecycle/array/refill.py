@@ -84,6 +84,7 @@ def refill(
                 time_limit=retries.time_limit(spec.retry, cohort.retries, backend),
                 memory=retries.memory(spec.retry, cohort.retries, backend),
                 cpus=backend.cpus,
+                footprint=None if backend.packing else backend.footprint,
                 given_name=backend.given_name,
             )
             if backend.packing:

@@ -33,7 +33,7 @@ def task_count(plan: Plan) -> int | None:
 
 def node_lines(plan: Plan, variables: Sequence[str], version: str | None) -> list[str]:
     """Build the lines that let steps have the job's variables and its CPUs per task."""
-    names = ",".join(dict.fromkeys([*(f"JOBFERRY_{name}" for name in _OWN), *variables]))
+    names = ",".join(dict.fromkeys([*(f"JOBFERRY_{name}" for name in _OWN), *plan.own_env(), *variables]))
     lines = [fill(_EXPORTS, names=names if len(names) < _LONGEST_LIST else "ALL")]
     # Only in these releases does srun not inherit --cpus-per-task.
     if _goes_by_fields(plan) and (version or "22.05").startswith(("22.05", "23.02")):

@@ -1,16 +1,18 @@
-"""Reads from sacct what a job's steps have used. They are not the job script's own children."""
+"""Reads from sacct what a job was given, and what its steps have used, which its own record lacks."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable
 
+from jobferry.api.units import MEBIBYTE
 from jobferry.backends.scheduler.driver import Accounted
+from jobferry.lifecycle.evidence import Allotment
 
-SACCT = "sacct -n -p --noconvert -o JobID,State,TotalCPU,NNodes,MaxRSS,TRESUsageInTot"
+SACCT = "sacct -n -p --noconvert -o JobID,State,TotalCPU,NNodes,MaxRSS,TRESUsageInTot,ElapsedRaw,AllocTRES"
 
 _ROW = re.compile(
     r"(?P<job>[0-9_]+)(?:\.(?P<step>\w+))?\|(?P<state>[^|]*)\|(?P<cpu>[^|]*)\|(?P<nodes>[0-9]{1,9})"
-    r"\|(?P<peak>[^|]*)\|(?P<total>[^|]*)\|",
+    r"\|(?P<peak>[^|]*)\|(?P<total>[^|]*)\|(?P<elapsed>[0-9]{1,10})\|(?P<given>[^|]*)\|",
     re.ASCII,
 )
 _TIME = re.compile(r"(?:([0-9]{1,9})-)?(?:([0-9]{1,9}):)?([0-9]{1,2}):([0-9]{1,2}(?:\.[0-9]{1,6})?)")
@@ -33,7 +35,30 @@ def _accounted(rows: list[re.Match[str]]) -> Accounted:
         step_cpu_seconds=sum(_seconds(row["cpu"]) for row in steps),
         max_memory=max(map(_memory, rows)) or None,
         is_behind=spreads and any(row["state"] in _UNFINISHED for row in rows),
+        allotment=_allotment(rows),
     )
+
+
+def _allotment(rows: list[re.Match[str]]) -> Allotment | None:
+    own = next((row for row in rows if not row["step"]), None)
+    if not (own and (cpus := _count(own["given"], "cpu"))):
+        return None
+    # Where Slurm samples GPUs, each step has the sum of their percentages.
+    loads = [_count(row["total"], "gres/gpuutil") / 100 for row in rows if "gres/gpuutil=" in row["total"]]
+    return Allotment(
+        seconds=None if own["state"] in _UNFINISHED else int(own["elapsed"]),
+        cpus=cpus,
+        mebibytes=_count(own["given"], "mem") / MEBIBYTE,
+        gpus=_count(own["given"], "gres/gpu"),
+        cpu_seconds=_seconds(own["cpu"]),
+        busy_gpus=max(loads, default=None),
+    )
+
+
+def _count(resources: str, name: str) -> int:
+    """Return one amount from a list such as cpu=2,mem=100M, or 0."""
+    found = re.search(f"(?:^|,){name}=([^,]*)", resources)
+    return _bytes(found[1]) if found else 0
 
 
 def _seconds(text: str) -> float:
@@ -43,8 +68,7 @@ def _seconds(text: str) -> float:
 
 def _memory(row: re.Match[str]) -> int:
     """Return a step's memory on a node: that of its largest task, or its share of all tasks' peaks."""
-    total = re.search(r"(?:^|,)mem=([^,]*)", row["total"])
-    return max(_bytes(row["peak"]), _bytes(total[1]) // max(1, int(row["nodes"])) if total else 0)
+    return max(_bytes(row["peak"]), _count(row["total"], "mem") // max(1, int(row["nodes"])))
 
 
 def _bytes(text: str) -> int:

@@ -1,0 +1,1 @@
+"""CronBatchJobs. This package only makes, watches and deletes BatchJobs."""
