@@ -10,7 +10,7 @@ import aiohttp
 from tests.harness.cluster import manifest
 
 AT_ONCE = 16
-PATIENCE = 1800
+PATIENCE = 3600
 
 
 class Bare:

@@ -2,6 +2,7 @@
 
 import atexit
 import functools
+import importlib.metadata
 import json
 import shutil
 import subprocess
@@ -13,7 +14,7 @@ from jobferry.sandbox import cache, commands, conda, debian
 from jobferry.sandbox.image import with_libraries
 from tests.install.chart import ROOT
 
-NAME = "localhost/jobferry:0.1.0"
+NAME = f"localhost/jobferry:{importlib.metadata.version('jobferry')}"
 _GLIBC = ("libdl.so.2", "libm.so.6", "libpthread.so.0", "libresolv.so.2", "librt.so.1", "libutil.so.1")
 # buildah keeps a cache under /var/lib, and runs itself again without LD_LIBRARY_PATH.
 _PRIVATE = """

@@ -86,6 +86,9 @@ def test_the_chart_lints_and_has_the_projects_version():
     assert done.returncode == 0, done.stdout
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version
+    assert (
+        yaml.safe_load((ROOT / "manifests/kustomization.yaml").read_text())["images"][0]["newTag"] == version
+    )
 
 
 @pytest.mark.parametrize(

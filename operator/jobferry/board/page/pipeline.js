@@ -5,7 +5,7 @@ import { count, natural } from "./format.js";
 import { store } from "./store.js";
 
 const MOST_JOBS = 60;
-const [WIDTH, HEIGHT, GAP_X, GAP_Y] = [150, 42, 10, 26];
+const [WIDTH, HEIGHT, GAP_X, GAP_Y] = [128, 42, 6, 26];
 
 const needsOf = (key) => (store.jobs.get(key)?.needs ?? []).map((name) => `${key.split("/")[0]}/${name}`);
 
