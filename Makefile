@@ -6,7 +6,7 @@ INSTALLED := .venv/installed
 # The tests start the operator and the CLI hundreds of times, and each would compile the source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test test-full conformance quick lint crds manifests docs generated recordings soak outage upgrade fuzz bench release system-packages
+.PHONY: setup demo test test-full conformance quick lint crds manifests docs generated recordings soak outage node-outage upgrade fuzz bench release system-packages
 
 # One test installs jobferry from a git URL.
 setup: NEEDS_GIT := yes
@@ -60,6 +60,9 @@ soak: $(INSTALLED)
 
 outage: $(INSTALLED)
 	unshare --mount $(BIN)/python -u -m tests.soak.outage $(ARGS)
+
+node-outage: $(INSTALLED)
+	$(BIN)/python -u -m tests.soak.node_outage $(ARGS)
 
 upgrade: $(INSTALLED)
 	@[ -n "$(FROM)" ] || { echo "Usage: make upgrade FROM=REVISION" >&2; exit 1; }

@@ -217,6 +217,78 @@ spec:
                 x-kubernetes-validations:
                 - message: must be one word with no leading dash, such as main
                   rule: self.matches(r'^([^-\s\x00][^\s\x00]*)?$')
+              container:
+                description: Run the image apart from the site's folders and variables, on a batch system that has
+                  a login.
+                properties:
+                  workingDir:
+                    description: The folder in the container where the command starts. By default, the image's.
+                    maxLength: 1024
+                    pattern: ^/[^\x00\r\n]*$|$ - an absolute path, such as /data
+                    type: string
+                  mounts:
+                    description: What it sees of the site.
+                    items:
+                      description: A file or folder that the container sees.
+                      properties:
+                        mountPath:
+                          description: Where it appears in the container.
+                          maxLength: 1024
+                          pattern: ^/[^\x00\r\n]*$|$ - an absolute path, such as /data
+                          type: string
+                        source:
+                          description: A path on the site, or one relative to the working folder. By default, a
+                            folder on the node's disk.
+                          maxLength: 4096
+                          pattern: ^[^\x00\r\n]*$|$ - one line with no NUL, such as hello
+                          type: string
+                        subPath:
+                          description: The part of the source to show. It is made as a folder if it is missing.
+                          maxLength: 1024
+                          pattern: ^([^./\x00\r\n][^/\x00\r\n]*|\.[^./\x00\r\n][^/\x00\r\n]*|\.\.[^/\x00\r\n]+|\.)(/([^./\x00\r\n][^/\x00\r\n]*|\.[^./\x00\r\n][^/\x00\r\n]*|\.\.[^/\x00\r\n]+|\.))*/?$|$
+                            - a path within the working folder, such as data/ref.fa
+                          type: string
+                        readOnly:
+                          description: Forbid writes.
+                          type: boolean
+                      required:
+                      - mountPath
+                      type: object
+                    maxItems: 128
+                    type: array
+                  files:
+                    description: Small files for the mounts.
+                    items:
+                      description: A file that is written just before the command starts.
+                      properties:
+                        path:
+                          description: Where it goes, relative to the working folder.
+                          maxLength: 1024
+                          pattern: ^([^./\x00\r\n][^/\x00\r\n]*|\.[^./\x00\r\n][^/\x00\r\n]*|\.\.[^/\x00\r\n]+|\.)(/([^./\x00\r\n][^/\x00\r\n]*|\.[^./\x00\r\n][^/\x00\r\n]*|\.\.[^/\x00\r\n]+|\.))*/?$|$
+                            - a path within the working folder, such as data/ref.fa
+                          type: string
+                        text:
+                          description: Its content.
+                          maxLength: 131071
+                          pattern: ^[^\x00]*$|$ - any text without a NUL, such as hello
+                          type: string
+                        mode:
+                          description: Its permission bits. By default, those of 0644.
+                          maximum: 511
+                          minimum: 0
+                          type: integer
+                      required:
+                      - path
+                      type: object
+                    maxItems: 64
+                    type: array
+                  expandVariables:
+                    description: Replace `$(NAME)` and `$$` in `command`, `args` and `env`, as Kubernetes does.
+                    type: boolean
+                  mergeStreams:
+                    description: Send errors to the same log as output, in order, and note when that log grows.
+                    type: boolean
+                type: object
               workingDir:
                 description: An existing folder to run in. By default a new one on a batch system, and the image's
                   in a pod.

@@ -1043,6 +1043,50 @@ spec:
                     maxItems: 64
                     type: array
                 type: object
+              virtualNode:
+                description: Offer a Node that runs ordinary pods here. It needs an operator with --virtual-nodes.
+                properties:
+                  claims:
+                    description: The claims that pods may mount.
+                    items:
+                      description: The folder on the site that stands for a PersistentVolumeClaim.
+                      properties:
+                        namespace:
+                          description: The claim's namespace.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$|$ - a name such as my-data
+                          type: string
+                        name:
+                          description: The claim's name.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$|$ - a name such as my-data
+                          type: string
+                        path:
+                          description: An absolute path on the compute nodes, or one that starts with ~/.
+                          maxLength: 4096
+                          pattern: ^[^\x00\r\n]*$|$ - one line with no NUL, such as hello
+                          type: string
+                        readOnly:
+                          description: Forbid writes, whatever a pod asks for.
+                          type: boolean
+                      required:
+                      - namespace
+                      - name
+                      - path
+                      type: object
+                    maxItems: 1000
+                    type: array
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Further labels of the Node, for pods that have a nodeSelector.
+                    type: object
+                  maxPods:
+                    description: The most pods that are bound to it at once. By default, 10000.
+                    maximum: 100000
+                    minimum: 1
+                    type: integer
+                type: object
             required:
             - type
             type: object
@@ -1085,6 +1129,10 @@ spec:
             - fieldPath: .allowPrivileged
               message: 'can be true only with type: pod or type: awsbatch'
               rule: '!has(self.allowPrivileged) || !self.allowPrivileged || self.type in [''pod'', ''awsbatch'']'
+            - fieldPath: .virtualNode
+              message: 'is for a batch system that has a login, such as type: slurm'
+              rule: '!has(self.virtualNode) || !(self.type in [''pod'', ''simulated'', ''slurmrest'', ''arc'', ''awsbatch'',
+                ''pool''])'
             - rule: self.type == 'slurm' || !has(self.slurm)
               message: 'is only for type: slurm'
               fieldPath: .slurm

@@ -34,6 +34,13 @@ port: 8080
 # Reading a job also takes a JobAccess in its namespace.
 proxyGroups: []
 
+virtualNodes:
+  # Offer a Node for each ClusterBatchBackend with virtualNode. It adds rights over Nodes and pods' status.
+  enabled: false
+  # Where the API server reads pods' logs. Most clusters let it reach this port of any address.
+  port: 10250
+  # Let the operator approve its own serving certificate. That right covers a certificate for any name.
+  approveCertificate: false
 monitoring:
   # A ServiceMonitor and a PrometheusRule. They need the Prometheus operator's CRDs.
   enabled: false

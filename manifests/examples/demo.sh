@@ -39,6 +39,8 @@ if has slurm && ! has pods; then
     example time-limit 'DeadlineExceeded/*' slurm
 fi
 
+if has virtual-node; then kubectl apply --filename virtual-node-job.yaml; fi
+
 printf '\nWaiting for the jobs to end\n'
 # A job that does not end fails the check below, after the tables have shown why.
 kubectl wait batchjobs --all --for=condition=Finished --timeout=4m >/dev/null || true
@@ -63,6 +65,13 @@ for entry in $expected; do
         ;;
     esac
 done
+
+if has virtual-node; then
+    echo '$ kubectl logs job/virtual-node-job'
+    kubectl wait job/virtual-node-job --for=condition=Complete --timeout=2m >/dev/null &&
+        kubectl logs job/virtual-node-job || wrong="$wrong virtual-node-job"
+    echo
+fi
 
 # The last line says all that was not shown.
 faults=${broken:+" Left out, although it should work here: $broken."}${wrong:+" Ended wrongly:$wrong."}

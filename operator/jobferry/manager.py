@@ -11,7 +11,7 @@ from typing import Any
 
 from prometheus_client import REGISTRY
 
-from jobferry import metrics
+from jobferry import metrics, virtual_nodes
 from jobferry.api.access import AccessStatus, JobAccess
 from jobferry.backends.contract import DEFAULT_CLUSTER_NAME
 from jobferry.controller import rights
@@ -54,6 +54,10 @@ async def run(options: Options) -> None:
         cleanup.push_async_callback(api.close)
         lease_name = f"jobferry{options.suffix}" if options.leader_elect else None
         whole_cluster = await rights.check(api, options.namespaces, lease_name)
+        if options.virtual_nodes:
+            await rights.demand(
+                api, virtual_nodes.RIGHTS, "For --virtual-nodes, set virtualNodes.enabled in the chart"
+            )
         if whole_cluster and options.cluster_name == DEFAULT_CLUSTER_NAME:
             options = replace(options, cluster_name=await _cluster_name(api))
         lease = Lease(api, lease_name, health) if lease_name else None
@@ -97,6 +101,7 @@ async def _act(
     logins = LoginRequests(api, caches.logins, controller.writer, controller.backends, address)
     collector = StateCollector(caches.jobs, controller.backends, controller.queues)
     informer = Informer(api, caches, routes.health)
+    nodes = options.virtual_nodes and virtual_nodes.VirtualNodes(api, caches, controller)
     try:
         # No job is decided before all backends are known, or it could miss its default one.
         await informer.list_all()
@@ -112,6 +117,7 @@ async def _act(
             controller.run(),
             accesses.queue.run(_ACCESS_WORKERS),
             logins.tickets.queue.run(_ACCESS_WORKERS),
+            *([nodes.run(*options.virtual_nodes)] if nodes and options.virtual_nodes else []),
             informer.keep_in_sync(),
             informer.run(started=take_signals),
         )

@@ -114,7 +114,7 @@ def test_a_watch_that_is_too_old_lists_again(viewer, namespace, monkeypatch):
 def test_a_watch_that_falls_silent_is_stale(viewer, namespace, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", str(viewer.kubeconfig))
     monkeypatch.setattr("jobferry.board.watching._WATCH_SECONDS", 1)
-    monkeypatch.setattr("jobferry.board.watching._GRACE", 0)
+    monkeypatch.setattr("jobferry.kube.watching._GRACE", 0)
 
     class Silent(Api):
         def stream(self, path, query):

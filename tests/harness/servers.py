@@ -1,10 +1,9 @@
 """The real servers. Each starts when a test first needs it, and serves all the tests that follow."""
 
 import contextlib
-import shutil
 
 from jobferry import sandbox
-from jobferry.sandbox import cache, conda, debian
+from jobferry.sandbox import apptainer, debian
 from jobferry.sandbox.control_plane import VERSION, ControlPlane
 from jobferry.sandbox.node import Node
 from tests.harness.cluster import Cluster
@@ -69,15 +68,7 @@ class Servers(contextlib.ExitStack):
 
     def apptainer(self):
         """Its program, where the site's user can run it."""
-
-        def copy():
-            tree = conda.install("apptainer", ["apptainer"]).parent
-            shutil.copytree(
-                tree, self.directory / "apptainer", symlinks=True, copy_function=cache.link_or_copy
-            )
-            return self.directory / "apptainer/bin/apptainer"
-
-        return self._once("apptainer", copy)
+        return self._once("apptainer", lambda: apptainer.install(self.directory))
 
     def target(self, kind, **options):
         return self._once((kind, *options.items()), lambda: self.enter_context(kind.start(self, **options)))

@@ -16,10 +16,10 @@ class Registry(Part):
     def __init__(self, directory):
         super().__init__(directory, "registry")
 
-    def push(self, name, files=None):
+    def push(self, name, files=None, config=None):
         """Store BusyBox and these files, by their paths in the image, and return the image's full name."""
         image, archive = f"{self.address}/{name}", self.directory / "image.tar"
-        write_busybox_image(self._programs.program("busybox"), [image], archive, files)
+        write_busybox_image(self._programs.program("busybox"), [image], archive, files, config)
         copy = ("--insecure-policy", "copy", "--dest-tls-verify=false")
         argv = [self._programs.program("skopeo"), *copy, f"docker-archive:{archive}", f"docker://{image}"]
         commands.output(argv, self._programs.env)

@@ -60,6 +60,9 @@ spec:
         {{- range .Values.namespaces }}
         - --namespace={{ . }}
         {{- end }}
+        {{- if .Values.virtualNodes.enabled }}
+        - --virtual-nodes=$(POD_IP):{{ .Values.virtualNodes.port }}
+        {{- end }}
         {{- range .Values.extraArgs }}
         - {{ quote . }}
         {{- end }}

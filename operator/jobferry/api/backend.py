@@ -18,6 +18,7 @@ from jobferry.api.services import (
 )
 from jobferry.api.ssh import Ssh
 from jobferry.api.systems import ApptainerSettings, LsfSettings, SgeSettings, ShellSettings, SlurmSettings
+from jobferry.api.virtual_node import VirtualNode
 
 
 class Limits(Model):
@@ -242,10 +243,17 @@ class ClusterBackendSpec(BackendSpec):
             "can be true only with type: pod or type: awsbatch",
             fieldPath=".allowPrivileged",
         ),
+        rule(
+            f"!has(self.virtualNode) || !(self.type in {['pod', 'simulated', *_NEEDED]})",
+            "is for a batch system that has a login, such as type: slurm",
+            fieldPath=".virtualNode",
+        ),
     ]
 
     namespace_selector: LabelSelector | None = None
     """The namespaces whose jobs it serves: `{}` is all, and absent is none."""
+    virtual_node: VirtualNode | None = None
+    """Offer a Node that runs ordinary pods here. It needs an operator with --virtual-nodes."""
 
 
 class Capacity(Model):

@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from jobferry.api.campaign import Array, Dependency, RerunTasks, RetryRule, TimeLimitWarning
+from jobferry.api.container import Container
 from jobferry.api.files import Input, Output
 from jobferry.api.meta import Metadata
 from jobferry.api.pod import PodOptions
@@ -98,6 +99,8 @@ class JobSpec(Settings):
     """Arguments that follow the command or the script."""
     image: Word | None = None
     """The container image. A pod needs one, and a batch system runs it with Apptainer."""
+    container: Container | None = None
+    """Run the image apart from the site's folders and variables, on a batch system that has a login."""
     working_dir: Line | None = None
     """An existing folder to run in. By default a new one on a batch system, and the image's in a pod."""
     env: list[JobVariable] = Field(default_factory=list, max_length=1000)

@@ -6,7 +6,7 @@ from shlex import quote
 from jobferry.api import indexes
 from jobferry.backends.contract import Launch
 from jobferry.backends.scheduler.driver import JobTraits
-from jobferry.jobscript import apptainer, attempt_index, job_files, streams, transfers
+from jobferry.jobscript import apptainer, attempt_index, container, job_files, streams, transfers
 from jobferry.jobscript.job_files import Setting
 from jobferry.jobscript.layout import AttemptFolder
 from jobferry.plan.model import Plan
@@ -48,6 +48,7 @@ def setting_for(driver: JobTraits, plan: Plan, group: Sequence[Launch], folder: 
         replaced=streams.replaced(plan, driver.capabilities),
         has_inputs=bool(plan.resolved.sources or apptainer.pull_lines(plan, folder, driver.spec.apptainer)),
         container=apptainer.words(plan, folder, driver.spec.apptainer),
+        container_lines=container.lines(plan.job.spec.container),
     )
 
 

@@ -6,7 +6,6 @@ that the page has to show, and would end the whole board when one watch fails.
 
 import asyncio
 import contextlib
-import json
 import time
 from collections.abc import Callable
 
@@ -15,14 +14,12 @@ from jobferry.board.problems import in_plain_words
 from jobferry.board.summaries import key_of
 from jobferry.kube.client import NAMESPACES, Api, ApiError, ConfigError, Object, Resource
 from jobferry.kube.listing import list_each
+from jobferry.kube.watching import GONE, parsed, watch
 
-# The API server ends each watch after this long, so one that outlasts it by _GRACE has died in silence.
 _WATCH_SECONDS = 30
-_GRACE = 15
 _CHECK_SECONDS = 60
 _LONGEST_PAUSE = 15
 _NAMESPACE_PAUSE = 3
-_GONE = 410
 
 
 class Watch:
@@ -48,7 +45,7 @@ class Watch:
                 text = b"".join([chunk async for chunk in self._api.stream(self._path, {"limit": "1"})])
         except TimeoutError:
             raise ApiError(0, f"The API server sent no list within {_CHECK_SECONDS} s") from None
-        self._version = _parsed(text)["metadata"]["resourceVersion"]
+        self._version = parsed(text)["metadata"]["resourceVersion"]
         await self._watch(1)
 
     async def run(self) -> None:
@@ -69,7 +66,7 @@ class Watch:
                     self._feed.keep_only(self._table, set())
                     pause = _LONGEST_PAUSE
                 # A version that is too old is routine, unless it happens again at once.
-                elif status != _GONE or pause > 1:
+                elif status != GONE or pause > 1:
                     self._tell("stale", in_plain_words(error))
             await asyncio.sleep(pause)
             pause = min(pause * 2, _LONGEST_PAUSE)
@@ -94,38 +91,13 @@ class Watch:
 
     async def _watch(self, seconds: int) -> None:
         """Apply the events of one watch request, which the API server ends after `seconds`."""
-        query = {
-            "watch": "true",
-            "allowWatchBookmarks": "true",
-            "resourceVersion": self._version,
-            "timeoutSeconds": str(seconds),
-        }
-        rest = b""
-        try:
-            async with asyncio.timeout(seconds + _GRACE):
-                async for chunk in self._api.stream(self._path, query):
-                    *lines, rest = (rest + chunk).split(b"\n")
-                    for line in lines:
-                        self._apply(_parsed(line))
-        except TimeoutError:
-            raise ApiError(0, "The API server has fallen silent") from None
+        await watch(self._api, self._path, self._version, seconds, self._apply)
         self._heard = int(time.time())
 
-    def _apply(self, event: Object) -> None:
-        kind, body = event["type"], event["object"]
-        if kind == "ERROR":
-            raise ApiError(body.get("code", 500), body.get("message", ""))
+    def _apply(self, kind: str, body: Object) -> None:
         self._version, self._heard = body["metadata"]["resourceVersion"], int(time.time())
         if kind != "BOOKMARK":
             self._feed.put(self._table, key_of(body), None if kind == "DELETED" else self._summary(body))
-
-
-def _parsed(text: bytes) -> Object:
-    try:
-        answer: Object = json.loads(text)
-    except ValueError:
-        raise ApiError(0, f"The API server's answer is not JSON: {text[:80]!r}") from None
-    return answer
 
 
 async def watch_for_namespace(api: Api, feed: Feed, name: str) -> None:

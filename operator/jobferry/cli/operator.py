@@ -41,6 +41,13 @@ def operator(
         str | None,
         Option(metavar="NAME", help="Send users through the API server to this Service's port named http."),
     ] = None,
+    virtual_nodes: Annotated[
+        str | None,
+        Option(
+            metavar="HOST:PORT",
+            help="Offer a Node for each backend with virtualNode, and serve its pods' logs here over TLS.",
+        ),
+    ] = None,
     cluster_name: Annotated[
         str | None,
         Option(
@@ -51,7 +58,12 @@ def operator(
     log_format: Annotated[Literal["text", "json"], Option(help="The form of each line.")] = "text",
 ) -> None:
     """Run the operator against the cluster that kubectl would use."""
-    address = None if listen is None else _address(listen)
+    address = None if listen is None else _address("--listen", listen)
+    node_address = None if virtual_nodes is None else _address("--virtual-nodes", virtual_nodes)
+    if node_address and namespace:
+        raise JobferryError(
+            "--virtual-nodes cannot go with --namespace, since any pod can be bound to a Node", 2
+        )
     namespaces = tuple(
         sorted({label("--namespace", one) for item in namespace or [] for one in item.split(",")})
     )
@@ -78,6 +90,7 @@ def operator(
         namespaces=namespaces,
         leader_elect=leader_elect,
         listen=address,
+        virtual_nodes=node_address,
         service=service,
         cluster_name=label("--cluster-name", cluster_name) if cluster_name else Options.cluster_name,
     )
@@ -90,9 +103,9 @@ def operator(
         raise typer.Exit(1) from error
 
 
-def _address(text: str) -> tuple[str, int]:
-    """Parse the value of --listen into a host and a port."""
+def _address(flag: str, text: str) -> tuple[str, int]:
+    """Parse the value of a flag into a host and a port."""
     host, _, port = text.rpartition(":")
     if not (host and port.isdecimal() and int(port) < 2**16):
-        raise JobferryError(f"--listen {text} is not HOST:PORT, such as 127.0.0.1:8080", 2)
+        raise JobferryError(f"{flag} {text} is not HOST:PORT, such as 127.0.0.1:8080", 2)
     return host.strip("[]"), int(port)

@@ -17,6 +17,8 @@ class Options:
     """Empty for all."""
     leader_elect: bool = False
     listen: tuple[str, int] | None = None
+    virtual_nodes: tuple[str, int] | None = None
+    """Where the logs of their pods are served."""
     service: str | None = None
     cluster_name: str = DEFAULT_CLUSTER_NAME
 

@@ -49,6 +49,12 @@ async def check(api: Api, namespaces: Sequence[str], lease: str | None) -> bool:
     return not for_cluster
 
 
+async def demand(api: Api, rights: Rights, advice: str) -> None:
+    """Raises `ConfigError`, with the advice, if one of these rights in the whole cluster is missing."""
+    if missing := await _missing(api, rights, ""):
+        raise ConfigError(f"The operator may not {', '.join(missing)}. {advice}")
+
+
 def _demand(missing: list[str], namespace: str) -> None:
     if missing:
         shown = ", ".join(missing[:3]) + (f" and {len(missing) - 3} more" if missing[3:] else "")

@@ -4,6 +4,7 @@ import hashlib
 from shlex import join, quote
 
 from jobferry.api.systems import ApptainerSettings
+from jobferry.jobscript import container
 from jobferry.jobscript.job_files import USER_SCRIPT, shell_path
 from jobferry.jobscript.layout import AttemptFolder
 from jobferry.plan.model import Plan
@@ -43,8 +44,9 @@ def words(plan: Plan, folder: AttemptFolder, settings: ApptainerSettings) -> lis
     spec = plan.job.spec
     if not spec.image:
         return []
+    own = [] if spec.container else ['"$PWD"', '"$JOBFERRY_SCRATCH"', '"$JOBFERRY_NODE_CACHE"']
     shown = [
-        *('"$PWD"', '"$JOBFERRY_SCRATCH"', '"$JOBFERRY_NODE_CACHE"'),
+        *own,
         *([quote(f"{folder.path}/{USER_SCRIPT}")] if plan.script else []),
         *(shell_path(one.folder) for one in plan.resolved.sources if one.folder),
         *(
@@ -53,15 +55,19 @@ def words(plan: Plan, folder: AttemptFolder, settings: ApptainerSettings) -> lis
             if one.upload and one.shared
         ),
     ]
-    # Unlike --bind, --mount takes a comma or a colon in a path.
-    mounts = (f"""--mount 'type=bind,"source='{path}'","destination='{path}'"'""" for path in shown)
     gpus = plan.resources.gpu or any("resources.gpu" in option.option_spec.fields for option in plan.options)
     return [
         quote(settings.program),
-        "--quiet exec" if spec.command or plan.script else "--quiet run",
+        "--silent" if spec.container else "--quiet",
+        "exec" if spec.command or plan.script else "run",
         # Otherwise a shell in the container would expand arguments and variables.
-        '--no-eval --pwd "$PWD"',
-        *mounts,
+        "--no-eval",
+        *(
+            container.options(spec.container, settings.program, _file(plan, folder), plan.env.get("HOME"))
+            if spec.container
+            else ['--pwd "$PWD"']
+        ),
+        *(container.mount_option(path, path) for path in shown),
         *(join(["--bind", bind]) for bind in settings.binds),
         *(["--nv"] if gpus and "--rocm" not in settings.args else []),
         *map(quote, settings.args),

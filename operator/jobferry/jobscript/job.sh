@@ -147,6 +147,9 @@ done
 jf_child=''
 trap '' HUP INT QUIT TERM USR1 USR2 XCPU
 [ -z "$jf_timer" ] || kill "$jf_timer" 2>/dev/null
+# Merged streams reach the log through a pipe, which a stray process can keep open.
+jf_waits=0
+while [ -p "$JOBFERRY_SCRATCH/output.pipe" ] && [ $((jf_waits += 1)) -le 50 ]; do sleep 0.1; done
 
 # Only a cgroup that is named for the job measures the job alone. Slurm 26.05 names it by the job's SLUID.
 # jf_memory_file V1 V2: prints that cgroup's file, which has a name under each version of cgroups.

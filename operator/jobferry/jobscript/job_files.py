@@ -115,6 +115,8 @@ class Setting:
     has_inputs: bool = False
     container: Sequence[str] = ()
     """A program and its first arguments, as shell words, that the command follows."""
+    container_lines: Sequence[str] = ()
+    """Shell lines that prepare what that program needs."""
 
     def command(self, argv: Sequence[str], prologue: str = "") -> str:
         """Build the file that enters the working folder, runs the prologue and executes the command."""
@@ -131,7 +133,9 @@ class Setting:
         lines = [f"jf_enter {quote(self.subfolder)}"] if self.subfolder else []
         lines += [f"jf_need {self.container[0] if self.container else quote(argv[0])}", *self._redirections()]
         if self.container:
-            return "\n".join([*lines, " ".join(["exec", *self.container, join(argv)]), ""])
+            return "\n".join(
+                [*lines, *self.container_lines, " ".join(["exec", *self.container, join(argv)]), ""]
+            )
         special = [*_special(self.env), *(['"$@"'] if any(map(_special, self.tasks.values())) else [])]
         words = ["exec", *(["/usr/bin/env", *special] if special else [])]
         # exec would take such a name for an option, and env for a variable. nice passes it on as it is.

@@ -123,6 +123,23 @@ class FileReader:
         )
         return {name: piece for name, reply in replies.items() if (piece := _piece(reply))}
 
+    async def sizes(self, paths: Sequence[str]) -> dict[str, int]:
+        """Measure many of jobferry's own files with one program. Those that are absent are left out."""
+        names = b"".join(f"{path}\0".encode() for path in paths)
+        reply, output = await self.pipe("xargs -0 wc -c 2>/dev/null; echo end", names)
+        if not output.endswith(b"end\n"):
+            raise Unreadable(reply.words)
+        found = re.findall(r"^ *([0-9]{1,19}) (/.*)$", output.decode(errors="replace"), re.MULTILINE)
+        return {path: int(size) for size, path in found}
+
+    async def ranges(self, wanted: Sequence[tuple[str, int, int]]) -> list[bytes]:
+        """Read, for each path, offset and length, that part of one of jobferry's own files."""
+        steps = {
+            str(number): f"tail -c +{offset + 1} {quote(path)} | head -c {length} | base64"
+            for number, (path, offset, length) in enumerate(wanted)
+        }
+        return [_decoded(reply.out) for reply in (await self._run(steps)).values()]
+
     async def listing(self, base: str, folders: Sequence[str], steps: Sequence[str]) -> Listing | None:
         """List a file, a folder with all that is in it, or a glob's matches.
 

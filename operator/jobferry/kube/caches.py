@@ -63,7 +63,7 @@ class Caches:
         return self.backends if key[0] else self.cluster_backends
 
 
-async def relist(api: Api, cache: Cache, namespace: str) -> int:
+async def relist(api: Api, cache: Cache, namespace: str, fields: str = "") -> int:
     """Bring a cache in line with the API server, and return the version that it then stands at."""
     items: list[Packed] = []
     version = await list_each(
@@ -71,6 +71,7 @@ async def relist(api: Api, cache: Cache, namespace: str) -> int:
         cache.resource,
         lambda body: items.append(Packed.of(body)),
         selector=cache.selector,
+        fields=fields,
         namespace=namespace,
     )
     cache.reset(items, version, namespace)

@@ -298,8 +298,13 @@ class Api:
         patch = {"metadata": {"resourceVersion": metadata["resourceVersion"], "finalizers": finalizers}}
         return await self.merge(resource.path_of(body), patch)
 
-    async def delete(self, path: str, preconditions: Object) -> Object | None:
-        return await self._unless_missing("DELETE", path, {"preconditions": preconditions})
+    async def replace(self, path: str, body: Object) -> Object | None:
+        return await self._unless_missing("PUT", path, body)
+
+    async def delete(self, path: str, preconditions: Object, *, at_once: bool = False) -> Object | None:
+        """Delete an object. `at_once` gives a pod no grace period."""
+        options = {"preconditions": preconditions} | ({"gracePeriodSeconds": 0} if at_once else {})
+        return await self._unless_missing("DELETE", path, options)
 
     async def _unless_missing(
         self, method: str, path: str, body: object = None, content_type: str = "application/json"

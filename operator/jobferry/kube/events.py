@@ -46,7 +46,7 @@ class Event(NamedTuple):
         return {
             "metadata": {"name": f"{self.name[:200].rstrip('.-')}.{secrets.token_hex(8)}"},
             "involvedObject": {
-                "apiVersion": "v1" if self.kind == "Namespace" else names.API_VERSION,
+                "apiVersion": "v1" if self.kind in ("Namespace", "Pod") else names.API_VERSION,
                 **subject,
             },
             "type": "Warning" if self.warning else "Normal",

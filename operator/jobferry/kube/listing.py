@@ -10,14 +10,20 @@ from jobferry.kube.client import Api, Object, Resource
 
 
 async def list_each(
-    api: Api, resource: Resource, take: Callable[[Object], None], *, selector: str = "", namespace: str = ""
+    api: Api,
+    resource: Resource,
+    take: Callable[[Object], None],
+    *,
+    selector: str = "",
+    fields: str = "",
+    namespace: str = "",
 ) -> int:
     """Hand each object to `take`, and return the version at which a watch can go on.
 
     Only a page is held at a time, so memory depends on what `take` keeps of an object.
     """
     version = 0
-    async for page in api.pages(resource, selector, namespace=namespace):
+    async for page in api.pages(resource, selector, fields=fields, namespace=namespace):
         version = version or int(page["metadata"]["resourceVersion"])
         for body in page["items"]:
             take(body)

@@ -21,7 +21,8 @@ def _fields(names: str, **parts: object) -> Fields:
 
 # What runs. An edit starts a new run, as updatePolicy says.
 WORK_FIELDS = _fields(
-    "command script script_from args image env env_from working_dir stdin stdout stderr inputs outputs",
+    "command script script_from args image container env env_from working_dir stdin stdout stderr inputs"
+    " outputs",
     array={"count", "items", "items_from", "key"},
 )
 # An edit starts a new run, whatever updatePolicy says.

@@ -96,6 +96,13 @@ def make_plan(
 def _check_needs(plan: Plan) -> None:
     """Refuse a field that builds on another one which is not set."""
     spec = plan.job.spec
+    if spec.container:
+        if not spec.image or (spec.array and spec.array.pack):
+            raise Refusal("spec.container needs spec.image, and cannot go with spec.array.pack")
+        if spec.container.merge_streams and (spec.stdout or spec.stderr):
+            raise Refusal("spec.container.mergeStreams cannot go with spec.stdout or spec.stderr")
+        # It refuses a Secret in an argument.
+        plan.argv("")
     option = next((one for one in plan.options if one.option_spec.needs_name), None)
     if option and not (plan.name or plan.job.status.began_in):
         raise Refusal(

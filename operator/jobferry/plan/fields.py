@@ -35,7 +35,7 @@ BY_JOB_SCRIPT = BASIC | {
     *("outputs.path", "outputs.url", "outputs.secretName", "outputs.result", "outputs.optional"),
 }
 """What a backend honours once it runs jobferry's shell code around the command."""
-WITH_LOGIN = BY_JOB_SCRIPT | {"inputs.upload", "array.pack"}
+WITH_LOGIN = BY_JOB_SCRIPT | {"inputs.upload", "array.pack", "container"}
 """What a backend honours if the operator also has a shell on its site."""
 
 # One node, one task and no GPU are what every backend gives.

@@ -9,6 +9,7 @@ from jobferry.api import names, units
 from jobferry.api.attempt import Attempt, Footprint
 from jobferry.api.job import BatchJob, Resources
 from jobferry.lifecycle.decision import Packing
+from jobferry.plan import expansion
 from jobferry.plan.native import Count, Option
 from jobferry.plan.numbering import Numbering
 from jobferry.plan.resolved import ResolvedReferences
@@ -186,7 +187,10 @@ class Plan:
 
     def argv(self, script_path: str) -> list[str]:
         spec = self.job.spec
-        return [*([*self.script.interpreter, script_path] if self.script else spec.command), *spec.args]
+        words = [*spec.command, *spec.args]
+        if spec.container and spec.container.expand_variables:
+            words = expansion.arguments(words, self.env, self.resolved.secrets)
+        return [*([*self.script.interpreter, script_path] if self.script else []), *words]
 
     @property
     def scheduled_time(self) -> str | None:

@@ -21,7 +21,7 @@ class KeyPair:
 
 
 class Authority:
-    """A certificate authority whose own key is never written down."""
+    """A certificate authority whose own key is written down only when asked."""
 
     def __init__(self, directory: Path) -> None:
         self._directory = directory
@@ -50,12 +50,18 @@ class Authority:
         draft = self._draft(x509.Name.from_rfc4514_string(subject), key, is_authority=False, days=days)
         if addresses:
             draft = draft.add_extension(x509.SubjectAlternativeName(addresses), critical=False)
+        return KeyPair(self._sign(name, draft), self._write_key(name, key))
+
+    def own_key(self) -> Path:
+        return self._write_key("ca", self._key)
+
+    def _write_key(self, name: str, key: ec.EllipticCurvePrivateKey) -> Path:
         pem = key.private_bytes(
             serialization.Encoding.PEM,
             serialization.PrivateFormat.TraditionalOpenSSL,
             serialization.NoEncryption(),
         )
-        return KeyPair(self._sign(name, draft), write_file(self._directory / f"{name}.key", pem, 0o600))
+        return write_file(self._directory / f"{name}.key", pem, 0o600)
 
     def _draft(
         self, subject: x509.Name, key: ec.EllipticCurvePrivateKey, *, is_authority: bool, days: float = 365

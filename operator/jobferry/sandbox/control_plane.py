@@ -20,6 +20,10 @@ from jobferry.sandbox.ports import LOOPBACK
 VERSION = "1.34"
 SERVICE_RANGE = "10.96.0.0/24"
 API_SERVICE_ADDRESS = "10.96.0.1"
+_MUTATING_POLICIES = (
+    "--feature-gates=MutatingAdmissionPolicy=true",
+    "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+)
 
 
 class ControlPlane(Part):
@@ -33,6 +37,7 @@ class ControlPlane(Part):
 
     def __init__(self, directory: Path, version: str = VERSION) -> None:
         super().__init__(directory, "kubernetes")
+        self.version = version
         self._packages = [
             *(f"kubernetes-{part} {version}.*" for part in ("server", "node", "client")),
             "etcd",
@@ -87,7 +92,7 @@ class ControlPlane(Part):
         authority = Authority(self.directory)
         addresses = [x509.IPAddress(ipaddress.ip_address(ip)) for ip in (LOOPBACK, API_SERVICE_ADDRESS)]
         names = [x509.DNSName(name) for name in ("localhost", "kubernetes.default.svc")]
-        self.ca_certificate = authority.certificate
+        self.authority, self.ca_certificate = authority, authority.certificate
         self.serving = authority.issue("serving", "CN=localhost", [*addresses, *names])
         self._admin = authority.issue("admin", "CN=admin,O=system:masters")
         self._token_signer = authority.issue("service-accounts", "CN=service-accounts")
@@ -167,8 +172,9 @@ class ControlPlane(Part):
             f"--kubelet-certificate-authority={self.ca_certificate}",
             f"--kubelet-client-certificate={self._admin.certificate}",
             f"--kubelet-client-key={self._admin.key}",
-            "--kubelet-preferred-address-types=Hostname",
+            "--kubelet-preferred-address-types=Hostname,InternalIP",
             f"--egress-selector-config-file={self._route_to_node()}",
+            *(_MUTATING_POLICIES if self.version in ("1.34", "1.35") else ()),
         ]
         self._start_daemon("kube-apiserver", argv, ready=lambda: self.get("/readyz") is not None)
 
@@ -194,6 +200,8 @@ class ControlPlane(Part):
             "--leader-elect=false",
             f"--root-ca-file={self.ca_certificate}",
             f"--service-account-private-key-file={self._token_signer.key}",
+            f"--cluster-signing-kubelet-serving-cert-file={self.ca_certificate}",
+            f"--cluster-signing-kubelet-serving-key-file={self.authority.own_key()}",
             # The default is a directory under /usr, which it would create.
             f"--flex-volume-plugin-dir={self.directory / 'volume-plugins'}",
         ]

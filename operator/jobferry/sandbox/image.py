@@ -12,7 +12,11 @@ from jobferry.sandbox import commands
 
 
 def write_busybox_image(
-    busybox: Path, names: Sequence[str], archive: Path, files: Mapping[str, Path] | None = None
+    busybox: Path,
+    names: Sequence[str],
+    archive: Path,
+    files: Mapping[str, Path] | None = None,
+    settings: Mapping[str, object] | None = None,
 ) -> None:
     """Write the image in the format of `docker save`. `files` are further ones, by their path in it."""
     layer = _layer(busybox, files or {})
@@ -21,7 +25,7 @@ def write_busybox_image(
         "os": "linux",
         "architecture": architecture,
         # With this command the image also serves as the pause container.
-        "config": {"Env": ["PATH=/bin"], "Cmd": ["sleep", "inf"]},
+        "config": {"Env": ["PATH=/bin"], "Cmd": ["sleep", "inf"], **(settings or {})},
         "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
     }
     manifest = [{"Config": "config.json", "Layers": ["layer.tar"], "RepoTags": list(names)}]

@@ -80,14 +80,14 @@ class Node(Part):
         )
         self.import_image(self.directory / "staging.tar")
 
-    def expose(self, port: int) -> None:
-        """Let pods reach a port of the host's loopback, at NODE_ADDRESS."""
+    def expose(self, port: int, address: str = NODE_ADDRESS) -> None:
+        """Let pods and the API server reach a port of the host's loopback, at an address of the node."""
         socket, pid = f"{self.directory}/{port}.sock", self.daemons["kubelet"].pid
         ends = {
-            "host": ["socat", f"UNIX-LISTEN:{socket},fork", f"TCP:{LOOPBACK}:{port}"],
+            "host": ["socat", f"UNIX-LISTEN:{socket},fork,backlog=128", f"TCP:{LOOPBACK}:{port}"],
             "node": [
                 *("nsenter", f"--net=/proc/{pid}/ns/net", "socat"),
-                *(f"TCP-LISTEN:{port},bind={NODE_ADDRESS},fork", f"UNIX-CONNECT:{socket}"),
+                *(f"TCP-LISTEN:{port},bind={address},fork,backlog=128", f"UNIX-CONNECT:{socket}"),
             ],
         }
         for end, argv in ends.items():
@@ -105,6 +105,11 @@ class Node(Part):
         self._start_relay()
         self._start_kubelet(tree)
 
+    @property
+    def image_archive(self) -> Path:
+        """IMAGE, as `docker save` would write it."""
+        return self.directory / "busybox.tar"
+
     def _unpack(self) -> debian.Programs:
         return debian.unpack("containerd", PACKAGES, self.directory / "programs")
 
@@ -114,7 +119,7 @@ class Node(Part):
         write_file(self.directory / "containerd.toml", conf)
         write_file(make_directory(self.directory / "cni") / "sandbox.conflist", json.dumps(POD_NETWORK))
         busybox = self._programs.program("busybox")
-        write_busybox_image(busybox, [IMAGE, PAUSE_IMAGE], self.directory / "busybox.tar")
+        write_busybox_image(busybox, [IMAGE, PAUSE_IMAGE], self.image_archive)
 
     def _start_scheduler(self) -> None:
         scheduler = self._control_plane.programs / "kube-scheduler"

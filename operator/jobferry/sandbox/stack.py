@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from shlex import quote
 from typing import Any
 
-from jobferry.sandbox import commands
+from jobferry.sandbox import apptainer, commands, ports
 from jobferry.sandbox.control_plane import ControlPlane
 from jobferry.sandbox.daemon import Daemon
 from jobferry.sandbox.directories import make_directory, workspace
@@ -25,6 +26,7 @@ JOBFERRY = (sys.executable, "-P", "-m", "jobferry")
 SLURM_BACKEND = "slurm"
 SHELL_BACKEND = "shell"
 POD_BACKEND = "privileged-pods"
+NODE_BACKEND = "hpc"
 
 Manifest = dict[str, Any]
 Say = Callable[[str], None]
@@ -37,7 +39,7 @@ class Stack:
     control_plane: ControlPlane
     operator: Daemon
     parts: list[str]
-    """Those of slurm, pods and memory-limits (Slurm's) that work here, and shell in Slurm's place."""
+    """Those of slurm, pods, virtual-node and memory-limits that work here, and shell in Slurm's place."""
     left_out: dict[str, SandboxError]
     """Why each other part is missing. The error is Unavailable if the part cannot work on this machine."""
 
@@ -68,7 +70,8 @@ def running(*, accounting: bool, say: Say) -> Iterator[Stack]:
         control_plane = cleanup.enter_context(ControlPlane(directory))
         _install_crds(control_plane)
         # It loads while the other parts start.
-        operator = _start_operator(control_plane, cleanup)
+        logs_port = cleanup.enter_context(ports.reserve()).getsockname()[1]
+        operator = _start_operator(control_plane, logs_port, cleanup)
         parts: list[str] = []
         manifests: list[Manifest] = []
         left_out: dict[str, SandboxError] = {}
@@ -80,7 +83,8 @@ def running(*, accounting: bool, say: Say) -> Iterator[Stack]:
         say("Starting Slurm")
         with _optional(cleanup, partial(leave_out, "Slurm")) as part_cleanup:
             slurm = part_cleanup.enter_context(Slurm(directory, accounting=accounting))
-            manifests += _slurm_backend(part_cleanup.enter_context(Sshd(directory, env=slurm.env)))
+            sshd = part_cleanup.enter_context(Sshd(directory, env=slurm.env))
+            manifests += _slurm_backend(sshd)
             parts.append("slurm")
             if slurm.why_no_limits:
                 leave_out("Slurm's memory limits", slurm.why_no_limits)
@@ -94,15 +98,26 @@ def running(*, accounting: bool, say: Say) -> Iterator[Stack]:
 
         say("Starting the kubelet")
         with _optional(cleanup, partial(leave_out, "pods")) as part_cleanup:
-            part_cleanup.enter_context(Node(control_plane))
+            node = part_cleanup.enter_context(Node(control_plane))
             manifests.append(_for_all_namespaces(POD_BACKEND, type="pod", allowPrivileged=True))
             parts.append("pods")
+
+        # It needs the node's scheduler, and the node's way from the API server to a kubelet.
+        if {"slurm", "pods"} <= set(parts):
+            say("Offering a virtual node")
+            with _optional(cleanup, partial(leave_out, "the virtual node")):
+                node.expose(logs_port, LOOPBACK)
+                manifests.append(_node_backend(sshd, node))
+                parts.append("virtual-node")
 
         for manifest in manifests:
             _apply(control_plane, json.dumps(manifest))
         for manifest in manifests:
             if manifest["apiVersion"] == API_VERSION:
                 _wait_until_ready(control_plane, operator, manifest)
+        if "virtual-node" in parts:
+            runtime_class = f"/apis/node.k8s.io/v1/runtimeclasses/jobferry-{NODE_BACKEND}"
+            operator.wait_until(lambda: control_plane.get(runtime_class) is not None)
         yield Stack(control_plane, operator, parts, left_out)
 
 
@@ -138,12 +153,13 @@ def _install_crds(control_plane: ControlPlane) -> None:
     control_plane.await_crds()
 
 
-def _start_operator(control_plane: ControlPlane, cleanup: contextlib.ExitStack) -> Daemon:
+def _start_operator(control_plane: ControlPlane, logs_port: int, cleanup: contextlib.ExitStack) -> Daemon:
     directory = control_plane.sandbox_directory
     # The Kubernetes client copies its key to a temporary file, which a killed operator leaves behind.
     temporary = make_directory(directory / "operator-tmp", 0o700)
     env = {**_python_env(), "KUBECONFIG": str(control_plane.kubeconfig), "TMPDIR": str(temporary)}
     argv = [*JOBFERRY, "operator", "--allow-local", "--listen", f"{LOOPBACK}:0"]
+    argv += ["--virtual-nodes", f"{LOOPBACK}:{logs_port}"]
     operator = Daemon("operator", argv, directory=directory, env=env)
     cleanup.callback(operator.close)
     operator.start()
@@ -174,6 +190,22 @@ def _slurm_backend(sshd: Sshd) -> list[Manifest]:
         "spec": {"type": "slurm", "ssh": ssh},
     }
     return [secret, backend]
+
+
+def _node_backend(sshd: Sshd, node: Node) -> Manifest:
+    """Return a second backend for Slurm, with Apptainer and a virtual node. Its image is ~/busybox.sif."""
+    program, image = apptainer.install(node.sandbox_directory), sshd.home / "busybox.sif"
+    env = {"HOME": str(node.directory), "PATH": f"{program.parent}:{os.defpath}"}
+    commands.output([program, "--silent", "pull", image, f"docker-archive:{node.image_archive}"], env)
+    image.chmod(0o644)
+    return _for_all_namespaces(
+        NODE_BACKEND,
+        **_slurm_backend(sshd)[1]["spec"],
+        setup=f"export PATH=$PATH:{quote(str(program.parent))}",
+        # /dev/fuse is often root's, so the image cannot be mounted.
+        apptainer={"args": ["--unsquash"]},
+        virtualNode={},
+    )
 
 
 def _shell_backend(work_root: Path) -> Manifest:

@@ -3,7 +3,7 @@
 import math
 from decimal import Decimal
 
-from jobferry.api import units
+from jobferry.api import names, units
 from jobferry.kube.client import NODES, PODS, Api, Object
 
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
@@ -26,4 +26,5 @@ async def cpus(api: Api) -> tuple[int, int]:
 def _takes_pods(node: Object) -> bool:
     conditions = node.get("status", {}).get("conditions", [])
     ready = any((one["type"], one["status"]) == ("Ready", "True") for one in conditions)
-    return ready and not node["spec"].get("unschedulable")
+    is_virtual = names.VIRTUAL_NODE_LABEL in node["metadata"].get("labels", {})
+    return ready and not (is_virtual or node["spec"].get("unschedulable"))

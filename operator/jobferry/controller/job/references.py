@@ -19,7 +19,7 @@ from jobferry.controller.job.pairing import Pairing
 from jobferry.errors import Refusal
 from jobferry.kube.client import CONFIG_MAPS, JOBS, SECRETS, Api, ApiError, Object, Resource
 from jobferry.lifecycle.edits import digest
-from jobferry.plan import sizes
+from jobferry.plan import expansion, sizes
 from jobferry.plan.masks import Masks, texts_of
 from jobferry.plan.resolved import ResolvedInput, ResolvedReferences
 
@@ -43,9 +43,13 @@ class _Variables(dict[str, tuple[str, KeyReference | None]]):
     and, if that is secret, the key that it came from.
     """
 
-    _size = 0
+    def __init__(self) -> None:
+        self._size = 0
+        self.secret_keys: list[KeyReference] = []
+        """Also those of variables that were replaced, whose values others may have taken in."""
 
     def __setitem__(self, name: str, entry: tuple[str, KeyReference | None]) -> None:
+        self.secret_keys += filter(None, entry[1:])
         self._size += len(entry[0]) + (-len(self[name][0]) if name in self else len(name))
         if self._size > sizes.MAX_ENVIRONMENT:
             raise Refusal(sizes.TOO_MUCH_ENVIRONMENT)
@@ -81,7 +85,7 @@ class References:
         script = await self.file(spec.script_from) if spec.script_from else spec.script
         if spec.script_from and ("\0" in (script or "") or not 0 < len(script or "") <= MAX_TEXT):
             raise Refusal("spec.scriptFrom must lead to a script of at most 128 KiB, without a NUL")
-        variables = await self._from_objects() | await self._listed()
+        variables = await self._listed(await self._from_objects())
         # An upload is a whole folder, which must not be written through the link of another input.
         inputs = sorted(spec.inputs, key=lambda one: not one.upload or one.shared)
         found = [one for wanted in inputs for one in await self._sources(wanted, site)]
@@ -106,8 +110,8 @@ class References:
     async def masks(self) -> Masks:
         """Return the texts to hide in the job's output, from the keys of Secrets that the job is given."""
         spec = self._job.spec
-        variables = await self._from_objects() | await self._listed()
-        named = [*(key for _, key in variables.values()), *(one.secret_key_ref for one in spec.inputs)]
+        variables = await self._listed(await self._from_objects())
+        named = [*variables.secret_keys, *(one.secret_key_ref for one in spec.inputs)]
         given = {(key.name, key.key): await self._value(SECRETS, key) or b"" for key in named if key}
         for volume in spec.pod.volumes if spec.pod else []:
             if volume.secret:
@@ -236,7 +240,7 @@ class References:
             raise Missing(f"{_KINDS[resource]} {key.name} has no key {key.key}")
         return value
 
-    async def _from_objects(self) -> dict[str, tuple[str, KeyReference | None]]:
+    async def _from_objects(self) -> _Variables:
         """Return the variables that `spec.envFrom` takes from whole Secrets and ConfigMaps."""
         variables = _Variables()
         for source in self._job.spec.env_from:
@@ -253,12 +257,14 @@ class References:
                 variables[name] = _variable(value, resource, origin)
         return variables
 
-    async def _listed(self) -> dict[str, tuple[str, KeyReference | None]]:
-        """Return the variables that `spec.env` lists one by one."""
-        variables = _Variables()
+    async def _listed(self, variables: _Variables) -> _Variables:
+        """Add the variables that `spec.env` lists one by one."""
+        container = self._job.spec.container
         for variable in self._job.spec.env:
             source = variable.value_from
-            if source is None:
+            if source is None and container and container.expand_variables:
+                variables[variable.name] = _expanded(variable.value, variables)
+            elif source is None:
                 variables[variable.name] = variable.value, None
             elif source.field_ref:
                 variables[variable.name] = _field(self._job.metadata, source.field_ref.field_path), None
@@ -287,6 +293,13 @@ def _variable(value: bytes, resource: Resource, key: KeyReference) -> tuple[str,
             " which no variable can hold"
         )
     return _text(value, resource, key), key if resource is SECRETS else None
+
+
+def _expanded(text: str, earlier: _Variables) -> tuple[str, KeyReference | None]:
+    """Put earlier variables into a value, which is secret if one of them is."""
+    used = {name: earlier[name] for name in expansion.names_in(text) if name in earlier}
+    value = expansion.expanded(text, {name: value for name, (value, _) in used.items()})
+    return value, next((key for _, key in used.values() if key), None)
 
 
 def _field(metadata: Metadata, path: str) -> str:
