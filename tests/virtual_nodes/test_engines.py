@@ -37,7 +37,8 @@ def task(name, script):
     )
 
 with DAG("on_slurm") as dag:
-    task("good", "echo first-$((1 + 1)); sleep 3; echo second-$((1 + 1)) >&2") >> task("bad", "echo why-$((1 + 1)); exit 7")
+    good = task("good", "echo first-$((1 + 1)); sleep 3; echo second-$((1 + 1)) >&2")
+    good >> task("bad", "echo why-$((1 + 1)); exit 7")
 """
 
 SNAKEFILE = """
@@ -64,7 +65,7 @@ def run(argv, env, folder):
 @pytest.fixture(scope="module")
 def engines():
     """Their environment, which is kept in the cache."""
-    folder = cache.directory() / f"engines-{hashlib.sha256(PINS.read_bytes()).hexdigest()[:12]}"
+    folder = cache.root() / f"engines-{hashlib.sha256(PINS.read_bytes()).hexdigest()[:12]}"
     if not (folder / "wheels").exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
         pip = [folder / "bin/pip", "--quiet", "--disable-pip-version-check"]
@@ -81,7 +82,9 @@ def test_airflow_runs_a_task_and_shows_its_log_and_its_failure(engines, node, na
         "AIRFLOW_HOME": str(tmp_path),
         "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
         "KUBECONFIG": str(cluster.control_plane.kubeconfig),
-        **{"NAMESPACE": namespace.name, "IMAGE": node.image, "CLASS": node.name},
+        "NAMESPACE": namespace.name,
+        "IMAGE": node.image,
+        "CLASS": node.name,
     }
     assert run([engines / "bin/airflow", "db", "migrate"], env, tmp_path).returncode == 0
 
