@@ -1976,6 +1976,10 @@ spec:
                       description: The attempts, their seconds, and those times their CPUs, MiB and GPUs. Zeros
                         are left out.
                       type: object
+                    isGuess:
+                      description: No record says how long they ran, so any other charge for the same attempts outranks
+                        this one.
+                      type: boolean
                   required:
                   - backend
                   - covers

@@ -34,6 +34,9 @@ spec:
     - name: Reason
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Active
+      type: string
+      jsonPath: .status.active[0]
     - name: Last-Schedule
       type: date
       jsonPath: .status.lastScheduleTime

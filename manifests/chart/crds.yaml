@@ -1977,6 +1977,10 @@ spec:
                       description: The attempts, their seconds, and those times their CPUs, MiB and GPUs. Zeros
                         are left out.
                       type: object
+                    isGuess:
+                      description: No record says how long they ran, so any other charge for the same attempts outranks
+                        this one.
+                      type: boolean
                   required:
                   - backend
                   - covers
@@ -4998,6 +5002,9 @@ spec:
     - name: Reason
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Active
+      type: string
+      jsonPath: .status.active[0]
     - name: Last-Schedule
       type: date
       jsonPath: .status.lastScheduleTime

@@ -43,7 +43,7 @@ WAITS = {
     ),
     Reason.RETRY_BACKOFF: Explanation(
         "The job pauses before a retry.",
-        "Wait, or read the log of the attempt that failed, as `jobferry logs --failed` shows it.",
+        "Wait, or read the log of the attempt that failed, as `jobferry logs JOB --failed` shows it.",
     ),
     Reason.SUBMITTING: Explanation(
         "The submission is under way, or it is not yet clear whether it reached the scheduler.",
@@ -76,8 +76,8 @@ WAITS = {
 FAILURES = {
     Reason.ERROR: Explanation(
         "The command itself failed. A plain `exit 137` counts as this, and not as `OOMKilled`.",
-        "Read its log, as `jobferry logs --failed` shows it. Then edit the job, or use `jobferry"
-        " rerun --failed`.",
+        "Read its log, as `jobferry logs JOB --failed` shows it. Then edit the job, or use"
+        " `jobferry rerun JOB --failed`.",
     ),
     Reason.OOM_KILLED: Explanation(
         "The job passed its memory limit.",
@@ -114,7 +114,8 @@ FAILURES = {
     ),
     Reason.STAGING_FAILED: Explanation(
         "[An input, an output or the image](files.md#failures) could not be moved.",
-        "Check the URL that the message names and its credentials, and that the node can reach it.",
+        "Check the URL that the message names and its credentials, and that the node can reach it."
+        " An image also needs Apptainer on the node, as `apptainer.program` or the `prologue` provides it.",
     ),
     Reason.QUEUE_TIMEOUT: Explanation(
         "The job did not start within `queueTimeout`.",

@@ -7,6 +7,7 @@ from tests.harness.waiting import eventually
 TRUE = {"command": ["true"]}
 ASKING_FOR = {
     "pod": {"runAsUser": 1000},
+    "container": {"workingDir": "/"},
     "queue": "main",
     "account": "lab",
     "nativeArgs": ["--option"],

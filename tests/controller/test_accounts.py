@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import pytest
 
+from jobferry.server import usage
 from tests.harness.cluster import Backend
 
 SSH = {
@@ -236,3 +237,24 @@ def test_a_pool_holds_no_job_for_a_member_where_the_team_has_no_account(world, n
     world.sleep(90000)
     job = lab.namespace.job({"backend": pool.name, "script": "true"}, "git", labels=from_git)
     assert job.outcome() == ("Completed", 0)
+
+
+def test_an_accounts_ledger_outlives_the_cluster(world, operator, team, shared):
+    team("alpha").run().result()
+    world.sleep(5)
+    spec = shared.get()["spec"]
+    operator.kill()
+    controller = world.operator(server := world.another_server()).controller
+    world.namespace("lab", server).cluster_backend(spec)
+    world.namespace("alpha", server).secret("login", {"username": "alpha", "ssh-privatekey": "key"})
+    world.namespace("without-login", server)
+    world.sleep(60)
+
+    def attempts(name):
+        query = {"since": "0", "until": str(2**32)}
+        asking = usage.report(controller.jobs._cache, controller.backends, name, query)
+        answer = world.timeline.run_until_complete(asking)
+        return [row["amounts"]["attempts"] for row in answer["rows"]] + answer["gaps"]
+
+    assert (attempts("alpha"), attempts("without-login")) == ([1], [])
+    world.timeline.run_until_complete(controller.close())

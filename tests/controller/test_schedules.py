@@ -94,7 +94,7 @@ def test_a_tick_while_a_job_runs(world, namespace, backend, slurm, until, policy
     until(3.9)
     assert slurm.ledger() == [*map(at, ran)]
     missed = [event for event in schedule.events() if event.reason == "MissedSchedule"]
-    assert len(missed) == (2 if "startingDeadlineSeconds" in policy else 0)
+    assert len(missed) == (2 if "startingDeadlineSeconds" in policy else int(len(ran) < 3))
 
 
 def test_a_replacement_starts_only_once_the_old_job_has_ended(world, namespace, backend, slurm, until):
@@ -217,11 +217,81 @@ def test_after_a_restore_the_latest_ticks_job_adopts_its_run(
     assert len(set(slurm.ledger())) == len(slurm.ledger())
 
 
+@pytest.mark.parametrize("policy", ["Forbid", "Replace"])
+def test_a_new_run_of_an_input_runs_no_old_tick_again(world, namespace, run, slurm, until, policy):
+    up = run("reference", script="echo v1 >data")
+    up.result()
+    spec = {
+        "backend": "site",
+        "script": f"{RAN}; grep -q v1 up/data || gate",
+        "inputs": [{"path": "up", "fromJob": "reference"}],
+    }
+    namespace.schedule(spec, schedule="1-3 * * * *", concurrencyPolicy=policy)
+    until(5)
+    assert slurm.ledger() == [at(1), at(2), at(3)]
+    up.patch({"script": "echo v2 >data"})
+    until(7)
+    assert (phases(world).count("Running") <= 1, slurm.ledger()) == (True, [at(1), at(2), at(3)])
+
+
+def test_an_edit_from_replace_to_forbid_makes_no_overlap(world, namespace, backend, slurm, until):
+    schedule = namespace.schedule(GATED, concurrencyPolicy="Replace")
+    until(1.5)
+    slurm.inject("scancel", "exit 0")
+    until(2.3)
+    assert phases(world) == ["Running", "Suspended"]
+    schedule.patch({"concurrencyPolicy": "Forbid"})
+    until(2.9)
+    assert phases(world).count("Running") == 1
+
+
+def test_history_keeps_a_job_that_another_still_needs(world, namespace, run, slurm, until):
+    spec = {"backend": "site", "script": "echo result >data", "deletionPolicy": "Delete"}
+    namespace.schedule(spec, successfulJobsHistoryLimit=1)
+    until(1.5)
+    run("slow", script="gate")
+    reader = run(
+        "reader",
+        script="cat up/data",
+        dependsOn=[{"name": "slow"}],
+        inputs=[{"path": "up", "fromJob": "nightly-31557601"}],
+    )
+    until(2.5)
+    slurm.open_gate()
+    until(5)
+    assert reader.status["phase"] == "Succeeded", (reader.status["reason"], reader.status["message"])
+    assert Job(namespace, "batchjobs", "nightly-31557601").get() is None
+
+
+def test_a_refusal_whose_words_vary_is_tried_every_30_s(world, namespace, backend, until, monkeypatch):
+    request, tries = world.server.request, []
+
+    def refusing(method, path, body=None):
+        if method == "POST" and path.endswith("/batchjobs") and len(tries) < 300:
+            tries.append(clock.monotonic())
+            raise ApiError(403, f"admission webhook denied the request (id {len(tries)})")
+        return request(method, path, body)
+
+    monkeypatch.setattr(world.server, "request", refusing)
+    namespace.schedule(QUICK, schedule="1 * * * *")
+    until(2)
+    assert len(tries) in (2, 3)
+
+
+def test_a_job_that_cannot_start_is_named_and_a_strangers_job_is_not_taken_for_a_ticks(namespace, until):
+    schedule = namespace.schedule({"backend": "absent", "command": ["true"]})
+    namespace.job({"backend": "absent", "command": ["true"]}, "nightly-31557602")
+    until(1.5)
+    assert "nightly-31557601 cannot start: BackendNotFound" in schedule.shows("Scheduled")["message"]
+    until(2.5)
+    assert "a job of no schedule is named nightly-31557602" in schedule.shows("FailedCreate")["message"]
+
+
 class OnlySchedules:
     """Stands in for the controller, so that a year passes without a year of polls."""
 
     def __init__(self, api, caches, options):
-        self._schedules = ScheduleReconciler(api, caches, Writer(api))
+        self._schedules = ScheduleReconciler(api, caches, Writer(api), lambda key: False)
 
     async def run(self):
         await self._schedules.queue.run(2)

@@ -1,6 +1,8 @@
 """What a namespace has used, from statuses and from the site's ledger."""
 
 import copy
+import json
+import re
 
 import pytest
 from prometheus_client import REGISTRY
@@ -8,8 +10,14 @@ from prometheus_client import REGISTRY
 from jobferry import clock
 from jobferry.jobscript import ledger
 from jobferry.server import usage
+from tests.rig import kubelet
 
 TWO_CPUS = {"resources": {"cpu": 2, "memory": "1Gi", "gpu": 1}}
+SHAPES = pytest.mark.parametrize(
+    "more",
+    [{}, {"array": {"count": 2}}, {"array": {"count": 2, "pack": {"slots": 2}}}],
+    ids=["single", "array", "packed"],
+)
 
 
 @pytest.fixture
@@ -155,3 +163,146 @@ def test_a_ledger_that_cannot_be_written_keeps_no_job_from_going(world, run, slu
     job.result()
     delete(job)
     assert "Usage could not be added" in caplog.text
+
+
+@SHAPES
+@pytest.mark.parametrize("how", ["cancel", "edit", "delete", "suspend"])
+def test_interrupted_work_counts(world, run, slurm, report, more, how):
+    job = run(script="gate", **more)
+    job.shows(phase="Running")
+    world.sleep(100)
+    if how == "delete":
+        delete(job)
+    else:
+        job.patch({"cancel": {"cancel": True}, "edit": {"script": "true"}, "suspend": {"suspend": True}}[how])
+        world.sleep(20)
+        slurm.open_gate()
+        world.sleep(20)
+        delete(job)
+    attempts, wall = amounts(report(), "attempts", "wall")
+    assert (attempts, wall >= 100) == (len(slurm.jobs), True)
+
+
+def test_a_restored_job_that_was_deleted_keeps_its_true_hours(world, operator, run, slurm, report):
+    job = run(script="gate", deletionPolicy="Delete")
+    job.shows(phase="Running")
+    backup = copy.deepcopy(world.server.objects)
+    for_a_while(world, slurm, job)
+    delete(job)
+    before = amounts(report(), "attempts", "wall")
+    operator.kill()
+    world.sleep(36000)
+    slurm.forget_all_jobs()
+    world.server.objects = backup
+    operator.start()
+    assert job.result(patience=3000)["reason"] == "Lost"
+    world.sleep(5)
+    assert amounts(report(), "attempts", "wall") == before
+
+
+def test_periods_add_up_after_a_restore(world, operator, run, slurm, report):
+    job = run(script="[ $JOBFERRY_INDEX = 0 ] || gate", array={"count": 4})
+    slurm.full = True
+    job.shows(phase="Queued")
+    backup = copy.deepcopy(world.server.objects)
+    slurm.full = False
+    job.until(lambda status: status["tasks"]["succeeded"])
+    for_a_while(world, slurm, job, 1000)
+    world.sleep(5)
+    turn = clock.timestamp() - 900
+
+    def both():
+        return [amounts(report(until=turn), "wall")[0], amounts(report(since=turn), "wall")[0]]
+
+    before = both()
+    operator.kill()
+    world.server.objects = backup
+    operator.start()
+    job.result()
+    world.sleep(5)
+    assert abs(sum(both()) - sum(before)) < 5, (before, both(), amounts(report(), "wall"))
+
+
+def test_an_upgraded_job_that_is_adopted_counts_once(world, operator, run, slurm, report):
+    job = run("old", script="gate")
+    for_a_while(world, slurm, job)
+    world.sleep(5)
+    before = amounts(report(), "attempts", "wall")
+    operator.kill()
+    for file in slurm.home.glob(".jobferry/usage/*/*"):
+        file.unlink()
+    (body,) = world.server.all("batchjobs")
+    del body["status"]["charges"]
+    body["status"]["formatVersion"] = 5
+    operator.start()
+    world.sleep(5)
+    assert amounts(report(), "attempts", "wall") == before
+    job.patch(annotations={"jobferry.dev/orphan": "true"})
+    delete(job)
+    world.sleep(5)
+    job = run("old", script="gate")
+    job.result()
+    world.sleep(5)
+    assert "Adopted" in [e.reason for e in job.events()]
+    assert amounts(report(), "attempts", "wall") == before
+
+
+def test_an_edit_of_workroot_keeps_usage(world, run, backend, slurm, report):
+    job = run(script="false", retry=[{"limit": 2}])
+    job.result()
+    world.sleep(5)
+    assert amounts(report(), "attempts") == [3]
+    backend.patch({"workRoot": str(slurm.home / "other")})
+    backend.shows("Ready")
+    answer = report()
+    assert amounts(answer, "attempts") == [3]
+
+
+def test_a_full_disk_for_a_while_loses_nothing(world, operator, run, slurm, report):
+    (slurm.home / ".jobferry/usage").write_text("")
+    job = run(script="true", array={"count": 6, "parallelism": 1})
+    job.result(patience=600)
+    world.sleep(5)
+    (slurm.home / ".jobferry/usage").unlink()
+    assert amounts(report(), "attempts") == [6]
+    world.sleep(600)
+    operator.start()
+    world.sleep(5)
+    assert amounts(report(), "attempts") == [6]
+
+
+def test_a_rerun_of_a_pod_leaves_a_closed_period_alone(world, namespace, report, monkeypatch):
+    def ends_now():  # The rig's pods otherwise all end at one fixed time.
+        now = f"{clock.now():%Y-%m-%dT%H:%M:%SZ}"
+        text = re.sub(r"\d{4}-\d\d-\d\dT[\d:]+Z", now, json.dumps(kubelet._ENDED))
+        monkeypatch.setattr(kubelet, "_ENDED", json.loads(text))
+
+    ends_now()
+    job = namespace.job({"image": "localhost/tool", "command": ["true"]})
+    job.result()
+    world.sleep(10)
+    turn = clock.timestamp()
+    before = amounts(report(until=turn), "attempts")
+    world.sleep(90000)
+    ends_now()
+    job.patch({"runId": "2"})
+    job.result()
+    world.sleep(2)
+    assert amounts(report(until=turn), "attempts") == before == [1]
+
+
+def test_a_retry_during_a_backend_edit_counts(world, run, backend, slurm, report):
+    job = run(script="false", retry=[{"limit": 3}])
+    for n in range(40):
+        backend.patch({"pollInterval": f"{5 + n}s"})
+        world.sleep(1)
+    job.result(patience=900)
+    delete(job)
+    assert amounts(report(), "attempts") == [4]
+
+
+def test_a_backend_that_has_gone_is_named_as_a_gap(run, backend, report):
+    run(script="true").result()
+    backend.delete()
+    backend.gone()
+    assert ["no longer serves" in gap for gap in report()["gaps"]] == [True]

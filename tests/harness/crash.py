@@ -17,6 +17,10 @@ STEPS = {
     "tick": lambda path, body: path.endswith("/batchjobs"),
     "record": lambda path, body: "/cronbatchjobs/" in path and "lastJobUid" in body,
     "ungate": lambda path, body: "/batchjobs/" in path and "/gated': None" in body,
+    "hold": lambda path, body: "/pods/" in path and "tolerations" in body and "/status" not in path,
+    "container": lambda path, body: "/pods/" in path and "containerID" in body,
+    "resume": lambda path, body: "/batchjobs/" in path and "'suspend': False" in body,
+    "ending": lambda path, body: "/pods/" in path and "terminated" in body,
     "pod": lambda path, body: path.endswith("/pods"),
     "gate": lambda path, body: "/pods/" in path and "schedulingGates" in body,
 }

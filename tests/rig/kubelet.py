@@ -17,7 +17,9 @@ class StubKubelet:
 
     def _watch(self, plural, pod, gone):
         uid = pod["metadata"]["uid"]
-        if plural == "pods" and not (gone or pod["spec"].get("schedulingGates") or uid in self.started):
+        if plural != "pods" or gone or "nodeName" in pod["spec"]:
+            return
+        if not (pod["spec"].get("schedulingGates") or uid in self.started):
             self.started.append(uid)
             path = f"{PODS.path_of(pod)}/status"
             self._timeline.call_later(1, self._server.request, "PUT", path, {"status": _ENDED})

@@ -57,6 +57,8 @@ class InProcessOperator:
     async def _run(self):
         api, caches = MemoryApi(self._server, self._intercept), Caches()
         controller = self._make(api, caches, Options())
+        # A controller may watch a kind by itself.
+        caches = [*({one.resource: one for one in (*caches, *getattr(controller, "caches", ()))}).values()]
         self._watcher = self._watcher_for(caches)
         self._server.watchers.append(self._watcher)
         for cache in caches:

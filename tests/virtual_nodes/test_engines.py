@@ -101,13 +101,13 @@ def test_snakemake_runs_a_workflow_through_an_object_store(
     engines, servers, node, node_site, namespace, cluster, tmp_path
 ):
     # No registry here has Snakemake's image, so BusyBox gets this machine's Python and the environment.
-    copy = shutil.copytree(
-        engines, servers.directory / "engines", symlinks=True, copy_function=cache.link_or_copy
-    )
-    binds = [f"{copy}:{engines}", *{"/usr", "/lib", "/lib64", sys.base_prefix}]
-    node.backend.patch(
-        {"apptainer": {"binds": sorted(one for one in binds if Path(one.partition(":")[0]).exists())}}
-    )
+    binds = [one for one in ("/usr", "/lib", "/lib64") if Path(one).exists()]
+    # The site's user may not read these where they are.
+    for folder in (one for one in (engines, Path(sys.base_prefix)) if not one.is_relative_to("/usr")):
+        copy = servers.directory / f"bound-{len(binds)}"
+        shutil.copytree(folder, copy, symlinks=True, copy_function=cache.link_or_copy)
+        binds.append(f"{copy}:{folder}")
+    node.backend.patch({"apptainer": {"binds": binds}})
     # Each pod installs the storage plugin as it starts, and there is no PyPI either.
     variables = [
         f"PATH={engines}/bin:/usr/bin:/bin",
@@ -115,8 +115,9 @@ def test_snakemake_runs_a_workflow_through_an_object_store(
         "PIP_NO_DEPS=1",
         f"PIP_FIND_LINKS={engines}/wheels",
     ]
+    # BusyBox has no /etc/passwd, to which Apptainer would add the user.
     image = node_site.registry.push(
-        "snakemake:9", config={"Env": [*variables, "AWS_EC2_METADATA_DISABLED=true"]}
+        "snakemake:9", config={"Env": [*variables, "AWS_EC2_METADATA_DISABLED=true", "USER=snakemake"]}
     )
     send_namespace(node)
     (tmp_path / "Snakefile").write_text(SNAKEFILE)

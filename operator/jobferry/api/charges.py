@@ -42,6 +42,8 @@ class Charge(Model):
     """When the last of them ended."""
     amounts: dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]]
     """The attempts, their seconds, and those times their CPUs, MiB and GPUs. Zeros are left out."""
+    is_guess: bool | None = None
+    """No record says how long they ran, so any other charge for the same attempts outranks this one."""
 
     def share_within(self, since: datetime, until: datetime) -> float:
         """Return how much of it falls into a period, from 0 to 1."""

@@ -44,9 +44,13 @@ def with_charge(status: dict[str, Any]) -> dict[str, Any]:
         Amount.MEMORY_USED: units.mebibytes(usage.get("maxMemory", 0)) * wall if memory else 0,
         Amount.MEMORY_UNMEASURED: 0 if "maxMemory" in usage else memory,
     }
+    covers = f"before-{latest.get('token') or latest.get('id') or end}"
+    # A job that adopts this run is charged for the same attempts, by their tokens.
+    if "finishTime" in status and "array" not in status:
+        covers = " ".join(status.get("lineage", {}).get("tokens", [])) or covers
     charge = {
         "backend": latest["placement"],
-        "covers": f"before-{latest.get('token') or latest.get('id') or end}",
+        "covers": covers,
         "start": datetime.fromisoformat(end) - timedelta(seconds=wall / amounts[Amount.ATTEMPTS]),
         "end": end,
         "amounts": {name: amount for name, amount in amounts.items() if amount},

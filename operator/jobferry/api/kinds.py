@@ -130,6 +130,7 @@ _SCHEDULE_COLUMNS = (
     Column("Schedule", ".spec.schedule"),
     Column("Timezone", ".spec.timeZone"),
     Column("Reason", f"{_READY}.reason"),
+    Column("Active", ".status.active[0]"),
     Column("Last-Schedule", ".status.lastScheduleTime", "date"),
     Column("Last-Success", ".status.lastSuccessfulTime", "date"),
     Column("Next", ".status.nextScheduleTime"),

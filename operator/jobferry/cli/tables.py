@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict
+from decimal import Decimal
 
 from jobferry import remedies
 from jobferry.api.units import format_duration
@@ -49,7 +50,8 @@ def show_usage(report: UsageReport, output: str) -> None:
     """Print a report as a table, as CSV, or with its period and its gaps as JSON or YAML."""
     since, until = report.since.isoformat(), report.until.isoformat()
     if output == "csv":
-        _show_csv([report.columns, *(row.values() for row in report.rows)])
+        rows = ([*map(_plain, row.values()), since, until] for row in report.rows)
+        _show_csv([[*report.columns, "since", "until"], *rows])
     elif output != "table":
         show(asdict(report) | {"since": since, "until": until}, Format(output))
     elif report.rows:
@@ -58,7 +60,12 @@ def show_usage(report: UsageReport, output: str) -> None:
         show_columns([[_USAGE_TITLES.get(name, name.upper()) for name in names], *figures])
         say(f"Hours from {since} to {until}. A dash stands for what was not measured")
     else:
-        say(f"No attempt that has ended ran between {since} and {until}")
+        say(f"No job, and no ledger of a present backend, has an attempt from {since} to {until}")
+
+
+def _plain(value: object) -> object:
+    """Write a number without an exponent, which some spreadsheets take for text."""
+    return format(Decimal(repr(value)), "f") if isinstance(value, float) else value
 
 
 def _figure(name: str, value: str | float | None) -> str:

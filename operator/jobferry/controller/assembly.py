@@ -24,7 +24,7 @@ class Controller:
         self.backends = BackendReconciler(api, caches, self.writer, options)
         self.jobs = JobReconciler(api, caches, self.backends, self.writer)
         self.pods = PodFinalizer(api, caches, self.writer)
-        self.schedules = ScheduleReconciler(api, caches, self.writer)
+        self.schedules = ScheduleReconciler(api, caches, self.writer, self.jobs.dependents.is_needed)
         self.backends.on_job_news = self.jobs.queue.add
         self.backends.on_change = self.jobs.backends_changed
 

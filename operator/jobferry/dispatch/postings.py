@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -10,6 +11,8 @@ from jobferry.jobscript.ledger import Ledger, Posting
 
 # Below the pause between two reconciles of an array, each of which can replace the charge in its status.
 _GATHERING = 1.5
+_AFTER_FAILURE = 300
+_MOST_FAILED = 50_000
 
 log = logging.getLogger(__name__)
 
@@ -31,11 +34,16 @@ class Postings:
     def __init__(self, ledger: Ledger | None) -> None:
         self._ledger = ledger
         self._waiting: list[PendingPosting] = []
+        self._failed: deque[Posting] = deque(maxlen=_MOST_FAILED)
+        """Those that the site did not take, as on a full disk. Each write tries them again."""
         self.due = math.inf
         """When to write them, on the steady clock."""
 
     def __bool__(self) -> bool:
         return bool(self._waiting)
+
+    def unwritten(self) -> list[Posting]:
+        return [*self._failed, *(one.posting for one in self._waiting if one.posting)]
 
     def add(self, pending: PendingPosting) -> None:
         """Put a posting in line. One that is added again is still written once."""
@@ -48,9 +56,11 @@ class Postings:
             return
         assert self._ledger
         count, batch = len(self._waiting), {one: one.posting for one in self._waiting if one.posting}
-        failures = await self._ledger.post([*batch.values()]) if batch else {}
+        tried = {one.line: one for one in (*self._failed, *batch.values())}.values()
+        failures = await self._ledger.post([*tried]) if tried else {}
         del self._waiting[:count]
-        self.due = math.inf
+        self._failed = deque((one for one in tried if one.file in failures), _MOST_FAILED)
+        self.due = clock.monotonic() + _AFTER_FAILURE if self._failed else math.inf
         for file, why in failures.items():
             log.warning("Usage could not be added to %s: %s", file, why)
         for pending, posting in batch.items():

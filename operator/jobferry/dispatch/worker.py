@@ -89,7 +89,7 @@ class BackendWorker:
         self._health = BackendHealth()
         self._errands = Errands(backend, on_news)
         self._failures_to_record: list[Failures] = []
-        self._postings = Postings(backend.ledger)
+        self.postings = Postings(backend.ledger)
         self._poll_failed = self._recheck = False
         self._checked = asyncio.Event()
         self._next_inspection = self._next_capacity = 0.0
@@ -209,7 +209,7 @@ class BackendWorker:
 
     def post(self, pending: PendingPosting) -> None:
         """Have a charge added to the site's ledger."""
-        self._postings.add(pending)
+        self.postings.add(pending)
         self._wake("requests")
 
     async def run(self, after: Collection[asyncio.Task[None]] = ()) -> None:
@@ -277,7 +277,7 @@ class BackendWorker:
     def _has_work(self) -> bool:
         demand = self._on_demand
         return not demand or bool(
-            self._tracker or self._errands or self._failures_to_record or self._postings or demand.is_wanted()
+            self._tracker or self._errands or self._failures_to_record or self.postings or demand.is_wanted()
         )
 
     def _next_poll(self) -> float:
@@ -413,7 +413,7 @@ class BackendWorker:
             if health.failure and not health.may_cancel:
                 await self._sleep("requests")
                 continue
-            if not wanted and (due := self._postings.due) > clock.monotonic():
+            if not wanted and (due := self.postings.due) > clock.monotonic():
                 await self._sleep("requests", None if math.isinf(due) else due)
                 continue
             # If one of these fails too, nothing more is sent before the next poll.
@@ -423,7 +423,7 @@ class BackendWorker:
                     if batch := self._tracker.take_requests(action):
                         await self._send(action, batch)
                 await self._record_failures()
-                await self._postings.write()
+                await self.postings.write()
                 await self._errands.carry_out()
                 self._work_done()
                 health.may_cancel |= may_cancel

@@ -51,7 +51,7 @@ def _month(moment: datetime) -> str:
 
 
 class Ledger:
-    """Writes and reads the ledgers under one workRoot."""
+    """Writes and reads the ledgers of one site."""
 
     def __init__(self, shell: Shell, reader: FileReader, site: Site) -> None:
         self._shell, self._reader, self._site = shell, reader, site
@@ -65,10 +65,17 @@ class Ledger:
         replies = await self._shell.run(steps, prelude=_FUNCTIONS)
         return {path: reply.words for path, reply in replies.items() if reply.status}
 
-    async def pages(self, namespace: str, since: datetime, until: datetime) -> AsyncIterator[list[bytes]]:
-        """Yield the lines whose charges touch a period. Raises `Unreadable` or `BackendError`."""
-        if not (root := self._site.root):
+    @property
+    def root(self) -> str:
+        """The present workRoot. Raises `BackendError` until that is known."""
+        if not self._site.root:
             raise BackendError(NotReadyReason.CONNECTING, "The backend has not opened its workRoot yet")
+        return self._site.root
+
+    async def pages(
+        self, root: str, namespace: str, since: datetime, until: datetime
+    ) -> AsyncIterator[list[bytes]]:
+        """Yield the lines whose charges touch a period. Raises `Unreadable` or `BackendError`."""
         period, skip = [_month(since), str(int(since.timestamp())), str(int(until.timestamp()) + 1)], 0
         while True:
             call = join(["jf_charges", root, namespace, *period, str(skip), str(_LINES_PER_PAGE)])

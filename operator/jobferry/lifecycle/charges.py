@@ -15,6 +15,7 @@ from jobferry.lifecycle.evidence import Allotment, Observation
 
 # A job writes its own record, and could claim any time.
 _LONGEST = 10 * 365 * 86400
+_MOST_KEPT = 30
 
 
 class Ended(NamedTuple):
@@ -29,7 +30,8 @@ class Ended(NamedTuple):
 def with_charge(status: JobStatus, ended: Sequence[Ended], now: datetime, *, has_ledger: bool) -> JobStatus:
     """Record what these attempts on one backend have cost.
 
-    Where the site has a ledger, the charge takes the place of the last one. Elsewhere it is added to that.
+    Where the site has a ledger, the charge takes the place of the last one. Elsewhere it is added to that
+    of the same day, so that a later run changes no period that is over.
     """
     costs = [(one, amounts) for one in ended if (amounts := _amounts(one))]
     if not costs or (place := costs[0][0].attempt.placement).site == SIMULATED:
@@ -41,18 +43,20 @@ def with_charge(status: JobStatus, ended: Sequence[Ended], now: datetime, *, has
         start=end - timedelta(seconds=round(amounts.get(Amount.WALL, 0) / len(costs))),
         end=end,
         amounts=amounts,
+        is_guess=all(_is_guess(one.seen) for one, _ in costs) or None,
     )
-    others = []
-    for old in status.charges or ():
-        if (old.backend.kind, old.backend.name, bool(old.backend.folder)) != (
-            place.kind,
-            place.name,
-            has_ledger,
-        ):
-            others.append(old)
-        elif not has_ledger:
-            charge = old.but(end=max(old.end, end), amounts=total([old.amounts, amounts]))
-    return status.but(charges=[*others, charge])
+    known = status.charges or []
+    same = [old for old in known if _book(old) == _book(charge)]
+    if same and not has_ledger:
+        if same[-1].end.date() != end.date() and len(same) < _MOST_KEPT:
+            return status.but(charges=[*known, charge])
+        last, same = same[-1], same[-1:]
+        charge = last.but(end=max(last.end, end), amounts=total([last.amounts, amounts]))
+    return status.but(charges=[*(old for old in known if old not in same), charge])
+
+
+def _book(charge: Charge) -> tuple[str, str, bool]:
+    return charge.backend.kind, charge.backend.name, bool(charge.backend.folder)
 
 
 def total(parts: Iterable[Mapping[str, float]]) -> dict[str, float]:
@@ -88,6 +92,11 @@ def added(before: JobStatus, after: JobStatus) -> list[Charge]:
     return news
 
 
+def _is_guess(seen: Observation | None) -> bool:
+    is_accounted = seen and seen.allotment and seen.allotment.seconds is not None
+    return not is_accounted and usage.wall_seconds(seen, None) is None
+
+
 def _end(one: Ended, now: datetime) -> datetime:
     finished = one.seen.record.finished if one.seen and one.seen.record else None
     return min(finished or now, now)
@@ -105,7 +114,9 @@ def _amounts(one: Ended) -> dict[str, float]:
         gpus=more.gpus or 0,
     )
     given = (seen and seen.allotment) or asked
-    wall = usage.wall_seconds(seen, one.watched) if given.seconds is None else given.seconds
+    # It may have ended long before anybody looked.
+    watched = one.watched and min(one.watched, attempt.time_limit or _LONGEST)
+    wall = usage.wall_seconds(seen, watched) if given.seconds is None else given.seconds
     if wall is None:
         return {}
     wall = min(max(wall, 0), _LONGEST)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from jobferry.api import names
 from jobferry.api.job import BatchJob
 from jobferry.api.status import JobStatus
 from jobferry.api.versions import UpstreamRun
@@ -32,6 +33,8 @@ def with_outdated_inputs(job: BatchJob, find: Callable[[str], Upstream | None]) 
     if (
         not ((job.spec.inputs or status.upstreams) and edits.has_begun(status))
         or job.metadata.deletion_timestamp
+        # A tick has had its run. The next one reads the new files.
+        or (status.finished and names.SCHEDULE_LABEL in job.metadata.labels)
     ):
         return job
     read = {one.name: one for one in status.upstreams or ()}

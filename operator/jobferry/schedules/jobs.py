@@ -4,7 +4,15 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from jobferry.api import names
+from jobferry.api.status import Reason
 from jobferry.kube.client import Object
+
+_OBSTACLES = (
+    Reason.BACKEND_NOT_FOUND,
+    Reason.BACKEND_NOT_READY,
+    Reason.MISSING_REFERENCE,
+    Reason.UNSCHEDULABLE,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +27,8 @@ class Member:
     result: str | None
     """Succeeded or Failed, once it has ended under its current spec."""
     finished: datetime | None
+    obstacle: str | None
+    """The reason of a job that cannot start as things are."""
     gated_for: datetime | None
     """Its tick, for as long as it waits to be confirmed as that tick's one job."""
     is_cancelled: bool
@@ -38,6 +48,7 @@ class Member:
             owners=tuple(owner["uid"] for owner in metadata.get("ownerReferences", [])),
             result=status["phase"] if is_current and "exitCode" in status else None,
             finished=_time(status.get("finishTime")),
+            obstacle=status["reason"] if status.get("reason") in _OBSTACLES else None,
             gated_for=_time(gate),
             is_cancelled=spec.get("cancel", False),
             is_deleted=is_deleted,

@@ -5,12 +5,13 @@ keeps a second job from existing beside it, and the UID keeps a late one from ru
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
 from jobferry import clock
 from jobferry.api import names
+from jobferry.api.meta import Metadata
 from jobferry.api.schedule import CronBatchJob, ScheduleStatus
 from jobferry.api.status import Phase
 from jobferry.errors import Refusal
@@ -25,7 +26,7 @@ from jobferry.schedules.jobs import Member
 from jobferry.schedules.ticks import Ticks
 
 _ACTIVE_SHOWN = 100
-_AFTER_REFUSAL = 30
+_AFTER_REFUSAL = _WHILE_NEEDED = 30
 # Timers go by the steady clock, from which the time of day can move away.
 _LONGEST_SLEEP = 3600
 _INVALID, _REFUSED = "InvalidSchedule", "FailedCreate"
@@ -41,8 +42,11 @@ class _Verdict(NamedTuple):
 class ScheduleReconciler:
     """Brings a CronBatchJob a step further at each tick, and whenever it or one of its jobs changes."""
 
-    def __init__(self, api: Api, caches: Caches, writer: Writer) -> None:
-        self._api, self._caches, self._writer = api, caches, writer
+    def __init__(self, api: Api, caches: Caches, writer: Writer, is_needed: Callable[[Key], bool]) -> None:
+        """`is_needed` says of a job whether another may still read it."""
+        self._api, self._caches, self._writer, self._is_needed = api, caches, writer, is_needed
+        self._refusals: dict[Key, tuple[Object, float, str]] = {}
+        """The job that was last refused, when it may be tried again, and why it was."""
         self.queue = WorkQueue(names.SCHEDULE, self._reconcile)
         self._members: dict[Key, dict[str, Member]] = defaultdict(dict)
         self._schedule_of: dict[Key, Key] = {}
@@ -74,6 +78,7 @@ class ScheduleReconciler:
         body = self._caches.schedules.get(key)
         if not body or "deletionTimestamp" in body["metadata"]:
             self._succeeded.pop(key, None)
+            self._refusals.pop(key, None)
             return self.queue.forget(key)
         schedule, now = CronBatchJob.model_validate(body), clock.now()
         await self._open_gate(schedule, body)
@@ -111,15 +116,17 @@ class ScheduleReconciler:
                 _INVALID, "spec.schedule names no day to come"
             )
         status, tick = status.but(next_schedule_time=following), ticks.latest(_settled(schedule), now)
-        usual = _Verdict(
-            "Scheduled", f"The next job is due at {following.astimezone(ticks.zone).isoformat()}"
-        )
         others = _unfinished(self._jobs_of(key_of(body)))
+        stuck = next((f". Job {one.name} cannot start: {one.obstacle}" for one in others if one.obstacle), "")
+        usual = _Verdict(
+            "Scheduled", f"The next job is due at {following.astimezone(ticks.zone).isoformat()}{stuck}"
+        )
         if not tick:
             waits = others and any(one.gated_for for one in self._jobs_of(key_of(body)))
-            return status, _Verdict(
-                "Replacing", f"The new job waits for {others[0].name} to end"
-            ) if waits else usual
+            if not waits:
+                return status, usual
+            reason = "Replacing" if spec.concurrency_policy == "Replace" else "Waiting"
+            return status, _Verdict(reason, f"The new job waits for {others[0].name} to end{stuck}")
         local, deadline = tick.astimezone(ticks.zone), spec.starting_deadline_seconds
         if deadline is not None and (now - tick).total_seconds() > deadline:
             why = f"The tick at {local.isoformat()} gets no job, since startingDeadlineSeconds has passed"
@@ -133,14 +140,28 @@ class ScheduleReconciler:
             why = (
                 f"The job for {local.isoformat()} waits for {others[0].name}, as concurrencyPolicy is Forbid"
             )
-            return status, _Verdict("Waiting", why)
+            return status, _Verdict("Waiting", why + stuck)
         try:
-            uid = await self._create(schedule.metadata.namespace, wanted)
+            uid = await self._create_patiently(key_of(body), wanted)
+        except Refusal as refusal:
+            return status, _Verdict(_REFUSED, f"The job for {local.isoformat()} was refused: {refusal}")
+        if (first := next(ticks.after(_settled(schedule)))) < tick:
+            why = f"A later tick has overtaken those from {first.astimezone(ticks.zone).isoformat()} on"
+            self._writer.event(names.SCHEDULE, schedule.metadata, "MissedSchedule", why, warning=True)
+        return status.but(settled_until=tick, last_schedule_time=tick, last_job_uid=uid), usual
+
+    async def _create_patiently(self, key: Key, job: Object) -> str:
+        """Raises `Refusal`, and then pauses. Otherwise each new wording of it would bring a new try."""
+        refused, until, why = self._refusals.get(key, ({}, 0, ""))
+        if refused == job and clock.monotonic() < until:
+            raise Refusal(why)
+        try:
+            return await self._create(key[0], job)
         except ApiError as error:
             if error.status not in (400, 403, 422):
                 raise
-            return status, _Verdict(_REFUSED, f"The job for {local.isoformat()} was refused: {error}")
-        return status.but(settled_until=tick, last_schedule_time=tick, last_job_uid=uid), usual
+            self._refusals[key] = job, clock.monotonic() + _AFTER_REFUSAL - 1, str(error)
+            raise Refusal(str(error)) from error
 
     async def _create(self, namespace: str, job: Object) -> str:
         """Create a tick's job unless it exists, and return its UID."""
@@ -150,6 +171,8 @@ class ScheduleReconciler:
             found = error.status == 409 and await self._api.get(JOBS.path(namespace, job["metadata"]["name"]))
             if not found:
                 raise
+            if names.SCHEDULE_LABEL not in found["metadata"].get("labels", {}):
+                raise ApiError(403, f"a job of no schedule is named {job['metadata']['name']}") from error
             stored = found
         self._caches.jobs.put(stored)
         return str(stored["metadata"]["uid"])
@@ -157,35 +180,43 @@ class ScheduleReconciler:
     async def _open_gate(self, schedule: CronBatchJob, body: Object) -> None:
         """Let the job that the status has recorded start, and delete the gated ones that never will."""
         namespace, members = schedule.metadata.namespace, self._jobs_of(key_of(body))
-        replaced = _unfinished(members) if schedule.spec.concurrency_policy == "Replace" else []
+        policy = schedule.spec.concurrency_policy
+        earlier = [] if policy == "Allow" else _unfinished(members)
         for job in members:
             if not job.gated_for or job.is_deleted:
                 continue
             if job.uid != schedule.status.last_job_uid:
                 if job.gated_for <= _settled(schedule):
                     await self._delete(namespace, job)
-            elif not replaced:
+            elif not earlier:
                 await self._patch(namespace, job, jobs.ungating(body, job))
-            else:
-                for other in (one for one in replaced if not (one.is_cancelled or one.is_deleted)):
+            elif policy == "Replace":
+                for other in (one for one in earlier if not (one.is_cancelled or one.is_deleted)):
                     await self._patch(
                         namespace, other, {"metadata": {"uid": other.uid}, "spec": {"cancel": True}}
                     )
                     why = f"It cancels {other.name}, as concurrencyPolicy is Replace"
                     self._writer.event(names.SCHEDULE, schedule.metadata, "Replaced", why)
+                    own = Metadata(namespace=namespace, name=other.name, uid=other.uid)
+                    why = f"Its schedule cancels it for {job.name}, as concurrencyPolicy is Replace"
+                    self._writer.event(names.JOB, own, "Replaced", why)
 
     async def _trim_history(self, schedule: CronBatchJob) -> None:
-        """Delete its own oldest jobs that have ended, past the limits."""
+        """Delete those of its own jobs that ended first, past the limits, once no other job needs them."""
         spec, metadata = schedule.spec, schedule.metadata
         members = self._jobs_of((metadata.namespace, metadata.name))
         own = [one for one in members if metadata.uid in one.owners and not one.is_deleted]
+        own.sort(key=lambda one: one.finished.timestamp() if one.finished else 0)
         limits = {
             Phase.SUCCEEDED: spec.successful_jobs_history_limit,
             Phase.FAILED: spec.failed_jobs_history_limit,
         }
         for result, limit in limits.items():
             for job in [one for one in reversed(own) if one.result == result][limit:]:
-                await self._delete(metadata.namespace, job)
+                if self._is_needed((metadata.namespace, job.name)):
+                    self.queue.add_later((metadata.namespace, metadata.name), _WHILE_NEEDED)
+                else:
+                    await self._delete(metadata.namespace, job)
 
     async def _patch(self, namespace: str, job: Member, patch: Object) -> None:
         if stored := await self._api.merge(JOBS.path(namespace, job.name), patch):

@@ -38,7 +38,12 @@ class Ticks:
         try:
             CronSim(ticks.expression, datetime.fromtimestamp(0, UTC))
         except CronSimError as error:
-            raise Refusal(f"spec.schedule {schedule!r} cannot be read: {str(error).lower()}") from error
+            why = (
+                str(error)
+                .lower()
+                .replace("bad day-of-month", "bad day-of-month, or none of its months has it")
+            )
+            raise Refusal(f"spec.schedule {schedule!r} cannot be read: {why}") from error
         return ticks
 
     def after(self, moment: datetime) -> Iterator[datetime]:

@@ -9,6 +9,7 @@ import { store, whyStillThere } from "./store.js";
 const ENDINGS = { Succeeded: "succeed", Failed: "fail", Finished: "finish" };
 const SINCE = { Failed: "failed for good", Succeeded: "has succeeded since" };
 
+const NEVER_RAN = ["Rejected", "Unsupported", "PrivilegedDenied"];
 const logButton = (choice, label, text = "Log") => h("button.link", { "data-log": choice, "aria-label": label }, text);
 
 function pairs(entries) {
@@ -43,7 +44,8 @@ function verdict(job, key) {
       job.reason !== phase && h("strong", job.reason),
       job.exitCode !== undefined && h("span.code", `exit ${job.exitCode}`),
       job.signal && h("span.code", job.signal),
-      !job.tasks && !job.simulated && job.attempts.length > 0 && logButton("latest", "Open the log", "Open the log"),
+      !job.tasks && !job.simulated && job.attempts.length > 0 && !NEVER_RAN.includes(job.reason) &&
+        logButton("latest", "Open the log", "Open the log"),
     ),
     job.message && h("p.message", job.message),
     job.retryTime && note(`The next attempt is due at ${clock(epoch(job.retryTime))}.`),

@@ -25,6 +25,7 @@ from jobferry.controller.backend.usage import backend_key, find_user
 from jobferry.controller.backend.workers import Workers
 from jobferry.controller.options import Options
 from jobferry.controller.readers import Readers
+from jobferry.errors import BackendError
 from jobferry.kube.cache import Key
 from jobferry.kube.caches import Caches
 from jobferry.kube.client import Api, Object
@@ -104,15 +105,24 @@ class BackendReconciler:
         running = self._running_for(_key(found), namespace)
         return running or f"Backend {name} is a pool; name one of its members"
 
-    def used_by(self, namespace: str) -> list[RunningBackend]:
-        """Return the backends on which a namespace may have run jobs. An account counts once it was used."""
+    async def used_by(self, namespace: str) -> list[RunningBackend]:
+        """Return the backends on which a namespace may have run jobs, in this cluster or an earlier one."""
         labels = self._labels(namespace)
         shared = (one for key, one in self._running.items() if not key[0] and serves(one.resource, labels))
         own = (one for key, one in self._running.items() if key[0] == namespace)
-        accounts = (
-            self.accounts.get(key[1], namespace) for key in self._caches.accounts if key[0] == namespace
-        )
-        return [*own, *shared, *(one.running for one in accounts if one)]
+        found = [*own, *shared]
+        for name, resource in self.accounts.resources().items():
+            was_used = self._caches.accounts.version((namespace, name))
+            if was_used or (serves(resource, labels) and await self._has_login(resource, namespace)):
+                found += filter(None, [self._running_for(("", name), namespace)])
+        return found
+
+    async def _has_login(self, resource: BatchBackend, namespace: str) -> bool:
+        name = resource.spec.ssh and resource.spec.ssh.secret_name
+        try:
+            return bool(name and await self._workers.read_secret(namespace, name))
+        except BackendError:
+            return False
 
     def for_login(self, name: str, namespace: str) -> RunningBackend | str:
         """Return the backend of this name whose Secrets are in the namespace, or why there is none."""

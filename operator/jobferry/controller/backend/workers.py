@@ -13,6 +13,7 @@ from jobferry.controller.backend.running import RunningBackend
 from jobferry.controller.options import Options
 from jobferry.controller.readers import Readers
 from jobferry.dispatch.log_tail import LogTailReader
+from jobferry.dispatch.postings import PendingPosting
 from jobferry.dispatch.worker import BackendWorker, OnDemand
 from jobferry.errors import BackendError, NotReadyReason
 from jobferry.kube.cache import Cache, Key
@@ -93,6 +94,9 @@ class Workers:
             backend.transport.on_change = worker.recheck
             backend.transport.needs_person |= needs_person
         if replaces:
+            if backend.ledger and backend.site == replaces.worker.backend.site:
+                for posting in replaces.worker.postings.unwritten():
+                    worker.post(PendingPosting(posting))
             self.retire(replaces)
         # A second submission in the middle of its predecessor's would find no receipt yet.
         predecessors = [

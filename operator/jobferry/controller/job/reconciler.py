@@ -53,7 +53,7 @@ class JobReconciler:
         self.readers = backends.readers
         self._finalizer = JobFinalizer(api, caches, backends, writer, self.readers, self.queue.add_later)
         self._placer = Placer(backends, self.queue.add)
-        self._dependents = Dependents(self._cache, self.queue.add, self.queue.add_later)
+        self.dependents = Dependents(self._cache, self.queue.add, self.queue.add_later)
         self._adopter = Adopter(caches, backends, writer, self.queue)
         self._task_folders = TaskFolders(backends)
         self._bookkeeper = Bookkeeper(backends, self.queue)
@@ -86,7 +86,7 @@ class JobReconciler:
             return await self._writer.finalizer(self._cache, body, present=True)
 
         self._adopter.note_run_of_format_1(job, state)
-        stored, job = job.status, self._dependents.with_outdated_inputs(reruns.applied(job))
+        stored, job = job.status, self.dependents.with_outdated_inputs(reruns.applied(job))
         references = self._references(job)
         revised = await self._revise(job, references, progress)
         job = revised.job
@@ -101,7 +101,7 @@ class JobReconciler:
         job, target = settled
         decision = self._decide(job, revised, evidence, target, state)
         # Until that job has its run, nothing could tell whether a result that this one adopts is stale.
-        if not (job.status.pinned or (self._dependents.reads_a_new_job(job) and not decision.status.pinned)):
+        if not (job.status.pinned or (self.dependents.reads_a_new_job(job) and not decision.status.pinned)):
             searched = await self._adopter.search(
                 job, body, target, state, submits=bool(decision.status.pinned)
             )
@@ -134,7 +134,7 @@ class JobReconciler:
 
     async def _revise(self, job: BatchJob, references: References, progress: Progress) -> Revised:
         """Ask what the job's dependencies allow, and bring an array's tasks up to date."""
-        key, verdict = (job.metadata.namespace, job.metadata.name), self._dependents.verdict(job)
+        key, verdict = (job.metadata.namespace, job.metadata.name), self.dependents.verdict(job)
         if not (job.spec.array or job.status.array):
             return Revised(job, verdict)
         progress.reviser = progress.reviser or TaskReviser(self._api, progress.array_rows, self._task_folders)
@@ -178,9 +178,9 @@ class JobReconciler:
             now=clock.now(),
             token=_new_token(),
             # Planning has taken a while, in which a job that this one needs may have been edited.
-            upstream=self._dependents.verdict(job) or revised.verdict,
+            upstream=self.dependents.verdict(job) or revised.verdict,
             tasks=revised.view,
-            needed=self._dependents.is_needed(key) or self._adopter.is_searching(job, target, state),
+            needed=self.dependents.is_needed(key) or self._adopter.is_searching(job, target, state),
         )
 
     async def _save(
