@@ -115,7 +115,7 @@ FAILURES = {
     Reason.STAGING_FAILED: Explanation(
         "[An input, an output or the image](files.md#failures) could not be moved.",
         "Check the URL that the message names and its credentials, and that the node can reach it."
-        " An image also needs Apptainer on the node, as `apptainer.program` or the `prologue` provides it.",
+        " An image also needs Apptainer on the node, which the backend's `setup` must put on the `PATH`.",
     ),
     Reason.QUEUE_TIMEOUT: Explanation(
         "The job did not start within `queueTimeout`.",

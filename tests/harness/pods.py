@@ -38,19 +38,22 @@ class Site(contextlib.ExitStack):
         self.image = self.registry.push("busybox:1")
         return self
 
-    def node(self, namespace, slurm, **spec):
-        """A node for this namespace, with the claim `shared`, which is a new folder on the site."""
+    def node(self, namespace, slurm, home="default", **ssh):
+        """A node for this namespace, with the claim `shared`, which is a new folder on the site.
+
+        `home` is the operator's namespace.
+        """
         folder, path = slurm.folder(), self._servers.apptainer().parent
         key = f"key-{namespace.name}"
-        type(namespace)(namespace.cluster, "default").secret(key, {"ssh-privatekey": slurm.login.private_key})
+        type(namespace)(namespace.cluster, home).secret(key, {"ssh-privatekey": slurm.login.private_key})
         own = slurm.spec(
-            ssh={"secretName": key},
+            ssh={"secretName": key, **ssh},
             setup=f"export APPTAINER_NO_HTTPS=1 JOBFERRY_RETRY_PAUSES=0 PATH=$PATH:{path} OF_THE_SITE=1",
             # /dev/fuse is root's here, so the image cannot be mounted.
             apptainer={"args": ["--unsquash"]},
             virtualNode={"claims": [{"namespace": namespace.name, "name": "shared", "path": folder}]},
         )
-        backend = namespace.cluster_backend({"type": "slurm", **BRISK, **own, **spec})
+        backend = namespace.cluster_backend({"type": "slurm", **BRISK, **own})
         backend.shows("Ready")
         add_claim(namespace)
         return VirtualNode(namespace, backend, self.image, folder)
@@ -92,7 +95,7 @@ class VirtualNode:
         name = f"pod-{secrets.token_hex(3)}"
         body = {"metadata": {"name": name, **(metadata or {})}, "spec": self.spec(script, container, **spec)}
         self._core.create_namespaced_pod(self.namespace.name, body)
-        return name
+        return body["metadata"]["name"]
 
     def job(self, name, script, **spec):
         template = {"template": {"spec": self.spec(script)}}

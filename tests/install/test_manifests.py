@@ -5,6 +5,7 @@ import tomllib
 import pytest
 import yaml
 
+from jobferry import virtual_nodes
 from jobferry.controller import rights
 from tests.install.chart import CHART, ROOT, generated, helm, rendered
 
@@ -54,6 +55,13 @@ def test_the_operator_gets_the_rights_that_it_checks_and_no_others():
     assert granted(alone["Role", "jobferry-lease"]) == needed(rights.LEASE)
     assert "ClusterRoleBinding" not in {kind for kind, _ in alone}
     assert ("", "secrets", "list") not in wide
+
+
+def test_only_an_install_with_virtual_nodes_gets_their_rights():
+    plain, offering = by_name(rendered()), by_name(rendered("virtualNodes.enabled=true"))
+    assert granted(offering["ClusterRole", "jobferry-virtual-nodes"]) == needed(virtual_nodes.RIGHTS)
+    assert {name for _, name in offering.keys() - plain.keys()} == {"jobferry-virtual-nodes"}
+    assert offering["ClusterRole", "jobferry-operator"] == plain["ClusterRole", "jobferry-operator"]
 
 
 def test_an_operator_for_some_namespaces_has_rights_in_no_other():

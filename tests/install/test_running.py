@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 
 import pytest
@@ -10,6 +11,7 @@ from jobferry.sandbox.control_plane import ControlPlane
 from jobferry.sandbox.node import NODE_ADDRESS, Node
 from tests.harness.cli import Cli
 from tests.harness.cluster import Cluster
+from tests.harness.pods import Site, ending
 from tests.harness.servers import Servers
 from tests.harness.waiting import eventually
 from tests.install import image
@@ -128,3 +130,35 @@ def test_the_chart_installs_on_its_defaults_and_for_one_namespace(bare, slurm, t
     assert Cli.of_account(namespace, tmp_path)("logs", jobs[0].name).stdout == "hello\n"
     run("uninstall", "ferry")
     assert {job.status["phase"] for job in jobs} == {"Succeeded"}
+
+
+@pytest.mark.full
+def test_the_chart_offers_a_virtual_node_whose_logs_wait_for_an_approval(bare, servers, slurm):
+    home, namespace = bare.namespace(), bare.namespace()
+
+    def run(*arguments):
+        done = helm(*arguments, f"--namespace={home.name}", env=bare.control_plane.env)
+        assert done.returncode == 0, done.stderr
+
+    # An earlier release may have left the CRDs.
+    bare.kubectl("apply", "--server-side", "--force-conflicts", "-k", str(ROOT / "crds"))
+    run("install", "nodes", CHART, "--set=virtualNodes.enabled=true,replicas=1,crds.install=false")
+    home.kubectl("rollout", "status", "deployment/nodes", "--timeout=300s")
+    known = slurm.login.ssh["knownHosts"].replace("127.0.0.1", NODE_ADDRESS)
+    with Site(servers) as site:
+        node = site.node(namespace, slurm, home.name, host=NODE_ADDRESS, knownHosts=known)
+        name, held = node.pod("echo there"), node.pod("sleep 600")
+        assert ending(node.ended(name)) == ("Succeeded", "Completed", 0)
+        node.shows(held, "Running")
+
+    assert "x509" in bare.control_plane.run("-n", namespace.name, "logs", name).stderr
+    said = home.kubectl("logs", "deployment/nodes")
+    bare.kubectl(*re.search(r"certificate approve [-\w]+", said)[0].split())
+    eventually(lambda: bare.control_plane.run("-n", namespace.name, "logs", name).stdout == "there\n")
+    assert {json.loads(line)["level"] for line in said.splitlines()} == {"INFO"}
+
+    (status,) = (one for one in namespace.statuses() if "exitCode" not in one)
+    run("uninstall", "nodes", "--wait")
+    slurm.cancel(status)
+    assert "nodes: 1 released" in Cli(bare.control_plane.kubeconfig)("release", "-A").stdout
+    assert "finalizers" not in node.get(held)["metadata"]

@@ -50,6 +50,12 @@ def one_seed(servers, sites, seed, options):
     )
     print(f"  Jobs by backend: {dict(backends)}; through a pool: {pooled}; with a TTL: {expiring}")
     print(f"  Packed arrays: {sum(bool(plan.pack) for plan in jobs.plans.values())}")
+    if soak.pods:
+        pods = soak.pods.pods.values()
+        endings = collections.Counter(pod.result[1] for pod in pods if pod.result)
+        deleted = sum(pod.deleted for pod in pods)
+        print(f"  Pods on the virtual node: {len(pods)}, of which {deleted} were deleted: {dict(endings)}")
+        found += [Finding("no pod has succeeded", None, "")] * (not endings["Completed"])
     print(f"  Reasons: {dict(reasons.most_common())}\n  Faults: {dict(soak.met)}")
     print(f"  Edits, cancels and deletions: {jobs.meddling.total()}; rarest kind: {jobs.rarest_meddling()}")
     found += [Finding("too rare", None, name) for name in soak.missing(options.each)]

@@ -10,7 +10,7 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 from jobferry.sandbox.directories import make_directory, write_file
 from tests.harness.operator import PROGRAM, Operator
-from tests.soak import checker, faults, file_checker, store
+from tests.soak import checker, faults, file_checker, node_pods, store
 from tests.soak.checker import Finding
 from tests.soak.cluster import Kubernetes
 from tests.soak.ledger import Ledger
@@ -31,6 +31,7 @@ class Soak(contextlib.ExitStack):
     def __init__(self, servers, sites, seed, program=PROGRAM):
         super().__init__()
         self.sites, self._program, self._name = sites, program, f"seed-{seed}"
+        self._servers, self.pods = servers, None
         self.random, self.met = random.Random(seed), collections.Counter()
         self.folder = servers.directory / self._name
         self.quiet_after = 0
@@ -59,6 +60,8 @@ class Soak(contextlib.ExitStack):
             self.kubernetes.namespace, self.sites, ledger, self.store.url, random.Random(self.random.random())
         )
         self.callback(setattr, self.jobs, "closed", True)
+        if self.has_files:
+            self.pods = node_pods.NodePods(self, self._servers, random.Random(self.random.random()))
         self.start(self.operator)
         for backend in self.add_backends():
             backend.shows("Ready")
@@ -77,16 +80,17 @@ class Soak(contextlib.ExitStack):
             "minPollInterval": "500ms",
             "accountingDelay": f"{self.accounting_delay}s",
         }
-        return self.kubernetes.add_backends(self.sites, **pace)
+        backends = self.kubernetes.add_backends(self.sites, **pace)
+        return [*backends, self.pods.add_backend(**pace)] if self.pods else backends
 
     def start(self, operator):
         """It gives up on an API server that is too slow as it starts. A Deployment would start it again."""
         try:
-            operator.start(program=self._program)
+            operator.start(*node_pods.FLAGS, program=self._program)
         except AssertionError as error:
             if "The API server did not answer" not in str(error):
                 raise
-            operator.start(program=self._program)
+            operator.start(*node_pods.FLAGS, program=self._program)
 
     def run(self, *, jobs, each, seconds, rate, with_files):
         """Until there have been that many jobs and each fault has met one that often, or the time is up."""
@@ -102,6 +106,7 @@ class Soak(contextlib.ExitStack):
             (self._repeat, 7, self.jobs.change_setting),
             *((self._repeat, 20, site.tidy) for site in self.sites),
         ]
+        lanes += [(self._repeat, 4, self.pods.step)] if self.pods else []
         deadline, self._each, self.long_outages = time.monotonic() + seconds, each, each > 1
         with ThreadPoolExecutor(len(lanes)) as pool:
             futures = [pool.submit(*lane) for lane in lanes]
@@ -122,9 +127,12 @@ class Soak(contextlib.ExitStack):
         def queued():
             return [f"{site.name}: {line}" for site in self.sites for line in site.queue()]
 
+        def live_pods():
+            return self.pods and (self.pods.refresh() or self.pods.live())
+
         deadline, turns = time.monotonic() + DRAIN_SECONDS, itertools.count(1)
         while (
-            self.jobs.live() or queued() or time.monotonic() < self.quiet_after
+            live_pods() or self.jobs.live() or queued() or time.monotonic() < self.quiet_after
         ) and time.monotonic() < deadline:
             time.sleep(2)
             # A run that has lost the copy of its ConfigMap waits for the original to have its value again.
@@ -144,6 +152,7 @@ class Soak(contextlib.ExitStack):
         logs = (operator.output() for operator in (self.operator, self.twin))
         return [
             *checker.findings(self.ledger, plans, results),
+            *(self.pods.findings() if self.pods else ()),
             *file_checker.findings(self.ledger, plans, results, final, roots),
             *(
                 Finding("stuck", name, f"{plans[name]}: {self.jobs.bodies.get(name)}")

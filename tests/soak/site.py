@@ -69,17 +69,20 @@ class Site(contextlib.ExitStack):
         return []
 
     def backend(self, namespace, name=None, **spec):
+        return namespace.backend(self.spec(namespace) | spec, name or self.name)
+
+    def spec(self, namespace):
+        """That of a backend whose Secret is in this namespace."""
         login = self.target.login
         known = re.sub(r":\d+ ", f":{self.relay.port} ", login.ssh["knownHosts"])
         namespace.secret(self.name, {"ssh-privatekey": login.private_key})
         ssh = {**login.ssh, "port": self.relay.port, "knownHosts": known, "secretName": self.name}
-        own = {
+        return {
             "type": self.name,
             "ssh": ssh,
             "setup": f"PATH={self.folder}:$PATH\n{self._servers.curl_setup()} TMPDIR={self.scratch}",
             "workRoot": str(self.work_root),
         }
-        return namespace.backend(own | spec, name or self.name)
 
     @contextlib.contextmanager
     def injected(self, names, lines):

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tests.soak import checker, file_checker
+from tests.soak import checker, file_checker, node_pods
 from tests.soak.ledger import Ledger
 from tests.soak.plans import Planned
 
@@ -77,6 +77,21 @@ def test_the_checker_tells_a_wrong_code_or_reason():
     assert (
         kinds(ran(3), "StartError", 3) == kinds(ran(0), "Lost", 255, stopped=True) == [checker.WRONG_REASON]
     )
+
+
+@pytest.mark.parametrize(
+    ("code", "result", "starts", "is_excused", "kind"),
+    [
+        (3, ("Failed", "Error", 3, "end p\n"), 1, False, None),
+        (3, ("Failed", "Cancelled", 143, ""), 1, True, None),
+        (3, ("Failed", "Error", 3, "end p\n"), 2, True, checker.TWICE),
+        (0, ("Succeeded", "Completed", 0, ""), 1, True, checker.FALSE_SUCCESS),
+        (3, ("Succeeded", "Completed", 0, "end p\n"), 1, True, checker.FALSE_SUCCESS),
+        (0, ("Failed", "Lost", 255, "end p\n"), 1, False, checker.WRONG_CODE),
+    ],
+)
+def test_the_checker_holds_a_pod_against_its_ledger(code, result, starts, is_excused, kind):
+    assert node_pods.fault_in("p", node_pods.Pod(code, 0, result=result), starts, is_excused) == kind
 
 
 def test_the_checker_tells_two_versions_in_one_run():

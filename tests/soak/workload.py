@@ -48,10 +48,12 @@ class Workload:
         self.history = []
         """Every result that a status has shown."""
         self.meddling = collections.Counter()
+        self.harms = []
+        """The time, the name and the victims of each destructive fault."""
         self.restored = 0
         """How many jobs have been made again in a new cluster."""
         self.closed = False
-        self._writing, self._noting = threading.RLock(), threading.Lock()
+        self.writing, self._noting = threading.RLock(), threading.Lock()
         self._shown, self._setting = set(), "old"
         self.change_setting()
         threading.Thread(target=self._watch, args=[namespace], daemon=True).start()
@@ -83,22 +85,24 @@ class Workload:
         return bool(gone or self._waits_in_vain(upstream))
 
     def harm(self, names, fault):
+        names = [*names]
+        self.harms.append((time.monotonic(), fault, names))
         for name in names:
             if name in self.plans:
                 self.plans[name].harmed_by.add(fault)
 
     def top_up(self, site, with_files):
         if len(self.live(site.name)) < MOST_LIVE // len(self._sites):
-            with self._writing:
+            with self.writing:
                 self.create_all(*plans.pipeline(site, self._random, with_files))
 
     def create(self, site):
-        with self._writing:
+        with self.writing:
             return self.create_all(plans.single(site, self._random))[0]
 
     def create_all(self, *pipeline):
         """Make jobs, each of which reads the one before it, and return their names."""
-        with self._writing:
+        with self.writing:
             names = [f"j{next(_NUMBERS)}" for _ in pipeline]
             for upstream, name, plan in zip([None, *names], names, pipeline, strict=False):
                 plan.upstream, self.plans[name] = upstream, plan
@@ -113,13 +117,13 @@ class Workload:
 
     def change_setting(self):
         """Edit the ConfigMap that arrays and jobs with retries read, to the other of two values."""
-        with self._writing:
+        with self.writing:
             self._setting = "old" if self._setting == "new" else "new"
             patiently(self.namespace.config_map, plans.SETTINGS, {"value": self._setting})
 
     def meddle(self):
         """The pair of an action and a state that has been tried least, of those that some job allows."""
-        with self._writing:
+        with self.writing:
             by_state = collections.defaultdict(list)
             for name, plan in list(self.plans.items())[-2 * MOST_LIVE :]:
                 if (body := self.bodies.get(name)) and not (plan.cancelled or plan.deleted):
@@ -165,7 +169,7 @@ class Workload:
 
         A job that has been a pod is left out, since it is documented to run again.
         """
-        with self._writing:
+        with self.writing:
             self.refresh()
             with self._noting:
                 self.namespace, old = None, self.bodies
@@ -207,6 +211,9 @@ class Workload:
             time.sleep(0.5)
 
     def _note(self, namespace, name, body):
+        # A pod's job is checked through its pod.
+        if name not in self.plans:
+            return
         with self._noting:
             known = self.bodies.get(name)
             if namespace is not self.namespace or (known and body and _version(body) < _version(known)):

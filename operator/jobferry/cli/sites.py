@@ -123,7 +123,12 @@ def _show_step(finding: "Finding") -> None:
 def release(
     ctx: typer.Context,
     all_namespaces: Annotated[
-        bool, Option("--all-namespaces", "-A", help="In every namespace, and on ClusterBatchBackends.")
+        bool,
+        Option(
+            "--all-namespaces",
+            "-A",
+            help="In every namespace, and on ClusterBatchBackends and virtual nodes.",
+        ),
     ] = False,
     namespace: Namespace = None,
     context: Context = None,

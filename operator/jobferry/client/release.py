@@ -7,6 +7,7 @@ from jobferry.kube.client import (
     CLUSTER_BACKENDS,
     JOBS,
     NO_CRDS,
+    NODES,
     PODS,
     Api,
     ApiError,
@@ -15,15 +16,17 @@ from jobferry.kube.client import (
     Resource,
 )
 
+_OWN = (names.FINALIZER, names.VIRTUAL_NODE_FINALIZER)
+
 
 async def release(session: Session, *, everywhere: bool) -> dict[str, int]:
-    """Remove jobferry's finalizer from pods, jobs and backends, and return how many of each had it."""
+    """Remove jobferry's finalizers from pods, jobs, backends and Nodes, and count each kind that had one."""
     if not await session.api.get(f"/apis/{names.API_VERSION}"):
         raise ConfigError(NO_CRDS)
     namespace = "" if everywhere else session.namespace
     counts = {}
-    for resource in (PODS, JOBS, BACKENDS, *([CLUSTER_BACKENDS] if everywhere else [])):
-        selector = names.TOKEN_LABEL if resource is PODS else ""
+    for resource in (PODS, JOBS, BACKENDS, *([CLUSTER_BACKENDS, NODES] if everywhere else [])):
+        selector = names.VIRTUAL_NODE_LABEL if resource is NODES else ""
         count = 0
         async for page in session.api.pages(resource, selector, namespace=namespace):
             for body in page["items"]:
@@ -34,9 +37,11 @@ async def release(session: Session, *, everywhere: bool) -> dict[str, int]:
 
 async def _let_go(api: Api, resource: Resource, body: Object | None) -> bool:
     """Remove the finalizer from one object, retrying on a conflict. True if the object had it."""
-    while body and names.FINALIZER in body["metadata"].get("finalizers", []):
+    while body and set(_OWN) & set(body["metadata"].get("finalizers", [])):
+        others = [one for one in body["metadata"]["finalizers"] if one not in _OWN]
+        metadata = {"finalizers": others, "resourceVersion": body["metadata"]["resourceVersion"]}
         try:
-            await api.set_finalizer(resource, body, present=False)
+            await api.merge(resource.path_of(body), {"metadata": metadata})
             return True
         except ApiError as error:
             if error.status != 409:

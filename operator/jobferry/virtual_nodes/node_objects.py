@@ -9,7 +9,7 @@ from jobferry.kube.client import Object, Resource
 
 RUNTIME_CLASSES = Resource("node.k8s.io", "v1", "runtimeclasses")
 PREFIX = "jobferry-"
-FINALIZER = f"{names.GROUP}/virtual-node"
+FINALIZER = names.VIRTUAL_NODE_FINALIZER
 GPUS = ("nvidia.com/gpu", "amd.com/gpu")
 OUTAGE_TAINTS = ("node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready")
 """The Node gets these while the operator is away. Its pods bear them for ever."""
