@@ -88,3 +88,8 @@ spec:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
           capabilities: {drop: [ALL]}
+        {{- if .Values.virtualNodes.enabled }}
+        # The serving certificate passes through a file.
+        volumeMounts: [{name: tmp, mountPath: /tmp}]
+      volumes: [{name: tmp, emptyDir: {medium: Memory, sizeLimit: 1Mi}}]
+        {{- end }}

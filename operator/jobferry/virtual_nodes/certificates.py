@@ -5,9 +5,10 @@ import base64
 import contextlib
 import ipaddress
 import logging
-import os
+import secrets
 import socket
 import ssl
+import tempfile
 from datetime import timedelta
 from typing import NoReturn, Self
 
@@ -41,12 +42,15 @@ class Certificates:
 
     @classmethod
     async def of(cls, api: Api, host: str) -> Self:
-        """Raises `ConfigError` if the host has no address."""
+        """Raises `ConfigError` if the host has no address, or no temporary file can be made."""
         try:
             found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
         except (OSError, UnicodeError) as error:
             raise ConfigError(f"--virtual-nodes: {host} has no address: {error}") from error
-        return cls(api, str(found[0][4][0]))
+        try:
+            return cls(api, str(found[0][4][0]))
+        except OSError as error:
+            raise ConfigError(f"--virtual-nodes needs a folder for temporary files: {error}") from error
 
     async def keep_current(self) -> None:
         await asyncio.gather(self._trust_the_cluster(), self._renew())
@@ -119,8 +123,9 @@ class Certificates:
         return signed.public_bytes(_PEM)
 
     def _use(self, chain: bytes) -> None:
-        """Serve this chain from now on. `ssl` reads only files, and the key is to touch no disk."""
-        key = self._key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-        with os.fdopen(os.memfd_create("certificate"), "wb", buffering=0) as file:
-            file.write(key + chain)
-            self.tls.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
+        """Serve this chain from now on. `ssl` reads only files, so the key is encrypted for its way there."""
+        password = secrets.token_hex().encode()
+        encryption = serialization.BestAvailableEncryption(password)
+        with tempfile.NamedTemporaryFile(buffering=0) as file:
+            file.write(self._key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, encryption) + chain)
+            self.tls.load_cert_chain(file.name, password=password)
