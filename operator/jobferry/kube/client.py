@@ -246,6 +246,16 @@ class Api:
             if not query["continue"]:
                 return
 
+    async def create_once(self, resource: Resource, namespace: str, body: Object) -> Object:
+        """Create an object, or return the one that already has its name."""
+        try:
+            return await self.create(resource.path(namespace), body)
+        except ApiError as error:
+            found = error.status == 409 and await self.get(resource.path(namespace, body["metadata"]["name"]))
+            if not found:
+                raise
+            return found
+
     async def create(self, path: str, body: Object, query: Mapping[str, str] | None = None) -> Object:
         return await self._request("POST", path, body, query=query)
 

@@ -165,15 +165,9 @@ class ScheduleReconciler:
 
     async def _create(self, namespace: str, job: Object) -> str:
         """Create a tick's job unless it exists, and return its UID."""
-        try:
-            stored = await self._api.create(JOBS.path(namespace), job)
-        except ApiError as error:
-            found = error.status == 409 and await self._api.get(JOBS.path(namespace, job["metadata"]["name"]))
-            if not found:
-                raise
-            if names.SCHEDULE_LABEL not in found["metadata"].get("labels", {}):
-                raise ApiError(403, f"a job of no schedule is named {job['metadata']['name']}") from error
-            stored = found
+        stored = await self._api.create_once(JOBS, namespace, job)
+        if names.SCHEDULE_LABEL not in stored["metadata"].get("labels", {}):
+            raise ApiError(403, f"a job of no schedule is named {job['metadata']['name']}")
         self._caches.jobs.put(stored)
         return str(stored["metadata"]["uid"])
 

@@ -123,7 +123,7 @@ class PodReconciler:
             return await self._show(pod, State(Reason.WAITING_FOR_DEPENDENCY, why))
         referenced = {one: await self._api.get(one[0].path(key[0], one[1])) for one in jobs.references(pod)}
         try:
-            job = await self._create(key[0], jobs.batch_job(pod, backend, referenced))
+            job = await self._api.create_once(JOBS, key[0], jobs.batch_job(pod, backend, referenced))
         except Refusal as refusal:
             raise _unsupported(str(refusal)) from refusal
         except jobs.Absent as absent:
@@ -136,6 +136,7 @@ class PodReconciler:
                 raise
             self.queue.add_later(key, 6 * _RECHECK)
             return await self._show(pod, State(Reason.THROTTLED, "A quota or a policy refuses its BatchJob"))
+        self._caches.jobs.put(job)
         await self._show(pod, State(Reason.SUBMITTING, ""), job["metadata"]["uid"])
         return self._event(pod, "Created", f"It runs as BatchJob {jobs.job_name(pod)}")
 
@@ -152,17 +153,6 @@ class PodReconciler:
             why = f"The namespaceSelector of backend {name} leaves out namespace {namespace}"
             raise Refusal(why, Reason.REJECTED)
         return backend
-
-    async def _create(self, namespace: str, job: Object) -> Object:
-        try:
-            stored = await self._api.create(JOBS.path(namespace), job)
-        except ApiError as error:
-            found = error.status == 409 and await self._api.get(JOBS.path(namespace, job["metadata"]["name"]))
-            if not found:
-                raise
-            stored = found
-        self._caches.jobs.put(stored)
-        return stored
 
     async def _follow(self, pod: Object) -> None:
         """Let a pod's job start or cancel it, and show its state. The pod ends only once the job has."""
