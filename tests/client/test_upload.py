@@ -181,3 +181,15 @@ def test_the_commands_for_arrays_print_tables_and_advice(site, cli):
     (job,) = json.loads(cli("wait", "-l", "app=x", "-o", "json").stdout)["items"]
     assert job["status"]["usage"]["attempts"] == 3
     assert "has the labels" in cli.refusal("wait", "-l", "app=y")
+
+
+@pytest.mark.full
+def test_run_packs_an_array(site, cli):
+    words = ["run", "--backend=site", "--name=a", "--result=v=v"]
+    command = ["sh", "-c", "echo $SLURM_JOB_ID >v"]
+    assert "Only an array" in cli.refusal(*words, "--pack=slots=2", *command)
+    assert "no 'slot'" in cli.refusal(*words, "--array=5", "--pack=slot=2", *command)
+    assert "slots" in cli.refusal(*words, "--array=5", "--pack=slots=many", *command)
+    cli(*words, "--array=5", "--pack=slots=2,timeLimit=5m", *command)
+    rows = json.loads(cli("results", "a", "-o", "json").stdout)
+    assert (len(rows), len({row["v"] for row in rows})) == (5, 1)

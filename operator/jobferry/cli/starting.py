@@ -55,6 +55,10 @@ def run(
     ] = None,
     key: Annotated[str | None, Option(metavar="COLUMN", help="The column that identifies a row.")] = None,
     parallelism: Annotated[int | None, Option(min=1, metavar="N", help="The most tasks at once.")] = None,
+    pack: Annotated[
+        str | None,
+        Option(metavar="slots=N,...", help="Pack the tasks, with slots, allocations and timeLimit."),
+    ] = None,
     result: Annotated[
         list[str] | None, Option(metavar="NAME=FILE", help="A small file for `jobferry results`. Repeatable.")
     ] = None,
@@ -97,6 +101,7 @@ def run(
         "comment": comment,
         "key": key,
         "parallelism": parallelism,
+        "pack": None if pack is None else _pack(pack),
         "results": options.pairs("--result", result, "NAME=FILE"),
         "image": image,
         "working_dir": working_dir,
@@ -131,6 +136,16 @@ def run(
     if rm:
         client.delete(job)
     raise typer.Exit(code)
+
+
+def _pack(text: str) -> dict[str, object]:
+    """Parse --pack. The API server checks the values."""
+    fields = options.pairs("--pack", text.split(","), "slots=16,allocations=2,timeLimit=2h")
+    if unknown := fields.keys() - {"slots", "allocations", "timeLimit"}:
+        raise JobferryError(f"--pack has slots, allocations and timeLimit, but no {min(unknown)!r}", 2)
+    return {
+        name: int(value) if re.fullmatch("[0-9]{1,9}", value) else value for name, value in fields.items()
+    }
 
 
 def _schedule_name(ctx: typer.Context, source: str) -> str:

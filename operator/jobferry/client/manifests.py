@@ -55,6 +55,8 @@ class RunOptions(Settings, total=False):
     comment: str | None
     """What begins a line of the file that is no row. With an empty text, every line is one."""
     key: str | None
+    pack: Mapping[str, object] | None
+    """Runs an array's tasks inside a few allocations, as `spec.array.pack` does."""
     results: Mapping[str, str]
     """The paths of small files that hold results, by the results' names."""
 
@@ -153,6 +155,8 @@ def _array(command: Sequence[str], options: RunOptions, reporter: Reporter) -> O
     if items is None and (key or options.get("columns")):
         raise JobferryError("A key and columns need rows, as --items gives them", 2)
     if count is None and items is None:
+        if options.get("pack"):
+            raise JobferryError("Only an array can be packed; give a number of tasks or their rows", 2)
         return {}
     if isinstance(items, str | os.PathLike):
         key = key and sheets.variable_for(key, 1)
@@ -168,7 +172,8 @@ def _array(command: Sequence[str], options: RunOptions, reporter: Reporter) -> O
         raise JobferryError(
             f"There are {len(rows)} rows. Give 1 to {_MOST_ITEMS}, or use spec.array.itemsFrom"
         )
-    return {"count": count, "items": rows, "key": key, "parallelism": options.get("parallelism")}
+    limits = {"parallelism": options.get("parallelism"), "pack": dict(options.get("pack") or {})}
+    return {"count": count, "items": rows, "key": key, **limits}
 
 
 def _sheet(file: Folder, options: RunOptions, used: set[str]) -> sheets.Sheet:
