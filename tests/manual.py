@@ -4,7 +4,7 @@ import re
 
 import yaml
 
-BACKEND_PAGES = ("batchbackend.md", "services.md")
+BACKEND_PAGES = ("batchbackend.md", "services.md", "virtual-nodes.md")
 """On these pages, an example that shows only a `spec` is a backend's. On the others it is a job's."""
 
 

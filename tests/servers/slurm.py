@@ -6,7 +6,7 @@ import json
 import secrets
 
 from jobferry.backends.service.slurmrest.replies import Paths
-from jobferry.sandbox import ports
+from jobferry.sandbox import ports, slurm_conf
 from jobferry.sandbox.directories import write_file
 from jobferry.sandbox.slurm import PACKAGES, Slurm
 from tests.servers import releases
@@ -30,14 +30,9 @@ class SlurmWithRest(SlurmRelease):
 
     def _start(self):
         key = write_file(self.directory / "jwt.key", secrets.token_bytes(32), 0o600)
-        jwt = f"AuthAltTypes=auth/jwt\nAuthAltParameters=jwt_key={key}\n"
-        self._extra_conf = jwt + self._extra_conf
+        self._jwt = {"AuthAltTypes": "auth/jwt", "AuthAltParameters": f"jwt_key={key}"}
+        self._extra_conf = slurm_conf.render(self._jwt) + self._extra_conf
         super()._start()
-        if self.accounting:
-            self.daemon("slurmdbd").stop()
-            with (self.directory / "slurmdbd.conf").open("a") as conf:
-                conf.write(jwt)
-            self.daemon("slurmdbd").start()
         self.port = self._reserve_port()
         own, database = ("v0.0.38", "dbv0.0.38") if self.version == "22.05" else ("slurmctld", "slurmdbd")
         plugins = f"{own},{database}" if self.accounting else own
@@ -52,6 +47,10 @@ class SlurmWithRest(SlurmRelease):
         ]
         server = [self._programs.program("slurmrestd"), "-a", "rest_auth/jwt", "-s", plugins]
         self._serve("slurmrestd", [*unprivileged, *server, f"{ports.LOOPBACK}:{self.port}"], self.port)
+
+    def _start_accounting(self, common):
+        # With a restart of slurmdbd instead, slurmctld would miss the accounts that are added meanwhile.
+        return super()._start_accounting(common | self._jwt)
 
     def get(self, path):
         """slurmrestd's answer to the sandbox's user."""
