@@ -859,6 +859,9 @@ spec:
                 - Replace
                 - Ignore
                 type: string
+              immutable:
+                description: Refuse every edit but of suspend, cancel, ttlSecondsAfterFinished and deletionPolicy.
+                type: boolean
               ttlSecondsAfterFinished:
                 description: Delete the finished job after this long. If Flux or Argo CD owns it, the object stays.
                 maximum: 2147483647
@@ -1156,6 +1159,43 @@ spec:
               message: give only one of command, script and scriptFrom
               rule: '!has(self.scriptFrom) || !(has(self.command) && size(self.command) > 0 || has(self.script)
                 && size(self.script) > 0)'
+            - rule: '!has(oldSelf.immutable) || !oldSelf.immutable || (has(self.resources) ? has(oldSelf.resources)
+                && self.resources == oldSelf.resources : !has(oldSelf.resources)) && (has(self.timeLimit) ? has(oldSelf.timeLimit)
+                && self.timeLimit == oldSelf.timeLimit : !has(oldSelf.timeLimit)) && (has(self.queue) ? has(oldSelf.queue)
+                && self.queue == oldSelf.queue : !has(oldSelf.queue)) && (has(self.account) ? has(oldSelf.account)
+                && self.account == oldSelf.account : !has(oldSelf.account)) && (has(self.nativeArgs) ? has(oldSelf.nativeArgs)
+                && self.nativeArgs == oldSelf.nativeArgs : !has(oldSelf.nativeArgs)) && (has(self.backend) ? has(oldSelf.backend)
+                && self.backend == oldSelf.backend : !has(oldSelf.backend)) && (has(self.backendKind) ? has(oldSelf.backendKind)
+                && self.backendKind == oldSelf.backendKind : !has(oldSelf.backendKind)) && (has(self.command) ?
+                has(oldSelf.command) && self.command == oldSelf.command : !has(oldSelf.command)) && (has(self.script)
+                ? has(oldSelf.script) && self.script == oldSelf.script : !has(oldSelf.script)) && (has(self.scriptFrom)
+                ? has(oldSelf.scriptFrom) && self.scriptFrom == oldSelf.scriptFrom : !has(oldSelf.scriptFrom)) &&
+                (has(self.args) ? has(oldSelf.args) && self.args == oldSelf.args : !has(oldSelf.args)) && (has(self.image)
+                ? has(oldSelf.image) && self.image == oldSelf.image : !has(oldSelf.image)) && (has(self.container)
+                ? has(oldSelf.container) && self.container == oldSelf.container : !has(oldSelf.container)) && (has(self.workingDir)
+                ? has(oldSelf.workingDir) && self.workingDir == oldSelf.workingDir : !has(oldSelf.workingDir)) &&
+                (has(self.env) ? has(oldSelf.env) && self.env == oldSelf.env : !has(oldSelf.env)) && (has(self.envFrom)
+                ? has(oldSelf.envFrom) && self.envFrom == oldSelf.envFrom : !has(oldSelf.envFrom)) && (has(self.stdin)
+                ? has(oldSelf.stdin) && self.stdin == oldSelf.stdin : !has(oldSelf.stdin)) && (has(self.stdout)
+                ? has(oldSelf.stdout) && self.stdout == oldSelf.stdout : !has(oldSelf.stdout)) && (has(self.stderr)
+                ? has(oldSelf.stderr) && self.stderr == oldSelf.stderr : !has(oldSelf.stderr)) && (has(self.inputs)
+                ? has(oldSelf.inputs) && self.inputs == oldSelf.inputs : !has(oldSelf.inputs)) && (has(self.outputs)
+                ? has(oldSelf.outputs) && self.outputs == oldSelf.outputs : !has(oldSelf.outputs)) && (has(self.array)
+                ? has(oldSelf.array) && self.array == oldSelf.array : !has(oldSelf.array)) && (has(self.runId) ?
+                has(oldSelf.runId) && self.runId == oldSelf.runId : !has(oldSelf.runId)) && (has(self.retryId) ?
+                has(oldSelf.retryId) && self.retryId == oldSelf.retryId : !has(oldSelf.retryId)) && (has(self.rerunTasks)
+                ? has(oldSelf.rerunTasks) && self.rerunTasks == oldSelf.rerunTasks : !has(oldSelf.rerunTasks)) &&
+                (has(self.timeLimitWarning) ? has(oldSelf.timeLimitWarning) && self.timeLimitWarning == oldSelf.timeLimitWarning
+                : !has(oldSelf.timeLimitWarning)) && (has(self.queueTimeout) ? has(oldSelf.queueTimeout) && self.queueTimeout
+                == oldSelf.queueTimeout : !has(oldSelf.queueTimeout)) && (has(self.retry) ? has(oldSelf.retry) &&
+                self.retry == oldSelf.retry : !has(oldSelf.retry)) && (has(self.dependsOn) ? has(oldSelf.dependsOn)
+                && self.dependsOn == oldSelf.dependsOn : !has(oldSelf.dependsOn)) && (has(self.updatePolicy) ? has(oldSelf.updatePolicy)
+                && self.updatePolicy == oldSelf.updatePolicy : !has(oldSelf.updatePolicy)) && (has(self.immutable)
+                ? has(oldSelf.immutable) && self.immutable == oldSelf.immutable : !has(oldSelf.immutable)) && (has(self.privileged)
+                ? has(oldSelf.privileged) && self.privileged == oldSelf.privileged : !has(oldSelf.privileged)) &&
+                (has(self.pod) ? has(oldSelf.pod) && self.pod == oldSelf.pod : !has(oldSelf.pod))'
+              message: 'the job is immutable, so only these can change: suspend, cancel, ttlSecondsAfterFinished,
+                deletionPolicy'
           status:
             description: What the operator has seen of the job. Fields marked Internal are the operator's own, and
               may change between releases. The others are public.

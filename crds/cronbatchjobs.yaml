@@ -897,6 +897,9 @@ spec:
                         - Replace
                         - Ignore
                         type: string
+                      immutable:
+                        description: Refuse every edit but of suspend, cancel, ttlSecondsAfterFinished and deletionPolicy.
+                        type: boolean
                       ttlSecondsAfterFinished:
                         description: Delete the finished job after this long. If Flux or Argo CD owns it, the object
                           stays.

@@ -8,6 +8,7 @@ import yaml
 
 from jobferry.api import names
 from jobferry.api.backend import BatchBackend
+from jobferry.api.job import BatchJob
 from jobferry.api.kinds import KINDS, Definition, Kind
 from jobferry.api.schema import rule
 from jobferry.backends.registry import TYPES
@@ -53,6 +54,8 @@ def _crd(entry: Kind, definition: Definition) -> Schema:
     properties["kind"] = {"type": "string", "description": f"Always {kind}."}
     if issubclass(model, BatchBackend):
         _add_types(properties["spec"])
+    if model is BatchJob:
+        _add_immutability(properties["spec"])
     # Flux takes an object without a status for healthy.
     properties["status"]["default"] = {"observedGeneration": -1}
     version = {"name": names.VERSION, "served": True, "storage": True, "subresources": {"status": {}}}
@@ -92,6 +95,22 @@ def _add_types(spec: Schema) -> None:
         rule(f"self.type == '{name}' || !has(self.{name})", f"is only for type: {name}", fieldPath=f".{name}")
         for name in TYPES
         if name in spec["properties"]
+    ]
+
+
+def _add_immutability(spec: Schema) -> None:
+    """Enforce a job's `immutable`. A schedule's template has the same fields, and stays open to edits."""
+    steering = ("suspend", "cancel", "ttlSecondsAfterFinished", "deletionPolicy")
+    # CEL's optional values would be shorter, but the API server cannot estimate their cost.
+    same = " && ".join(
+        f"(has(self.{name}) ? has(oldSelf.{name}) && self.{name} == oldSelf.{name} : !has(oldSelf.{name}))"
+        for name in spec["properties"]
+        if name not in steering
+    )
+    message = f"the job is immutable, so only these can change: {', '.join(steering)}"
+    spec["x-kubernetes-validations"] = [
+        *spec["x-kubernetes-validations"],
+        rule(f"!has(oldSelf.immutable) || !oldSelf.immutable || {same}", message),
     ]
 
 

@@ -1,5 +1,6 @@
 """What the API server accepts and shows, with no operator involved."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -151,3 +152,18 @@ def test_explain_describes_a_field(cluster):
     # The API server publishes a new CRD's schema a moment after it serves the kind.
     eventually(lambda: b"timeLimit" in (cluster.control_plane.get("/openapi/v3/apis/jobferry.dev/v1") or b""))
     assert "DeadlineExceeded" in cluster.kubectl("explain", "bj.spec.timeLimit")
+
+
+def test_an_immutable_job_can_only_be_steered(cluster):
+    namespace = cluster.namespace()
+    spec = RUNS | {"immutable": True, "suspend": True, "backend": "absent", "resources": {"cpu": 1}}
+    namespace.apply(manifest("BatchJob", "fixed", spec))
+
+    def refusal(edit):
+        patch = ("patch", "bj", "fixed", "--type=merge", "--dry-run=server", "-p", json.dumps({"spec": edit}))
+        return cluster.control_plane.run("-n", namespace.name, *patch).stderr
+
+    edits = [{"immutable": None}, {"runId": "2"}, {"retry": [{"limit": 1}]}, {"resources": {"cpu": 2}}]
+    assert ["the job is immutable" in refusal(edit) for edit in edits] == [True] * len(edits)
+    assert refusal({"suspend": False, "cancel": True, "deletionPolicy": "Delete"}) == ""
+    namespace.kubectl("delete", "bj", "fixed", "--wait=false")

@@ -156,3 +156,57 @@ def test_tail_and_limit_cut_a_long_log_where_a_kubelet_would(world, operator, no
     slurm.reachable = False
     with pytest.raises(HttpError, match="Connection refused"):
         world.timeline.run_until_complete(stream(operator, name))
+
+
+@pytest.mark.parametrize("edit", [None, {"namespaceSelector": {"matchLabels": {"team": "other"}}}])
+def test_a_waiting_pod_fails_once_its_backend_is_closed_to_it(world, namespace, slurm, edit):
+    node = Node(namespace, slurm, maxJobs=1)
+    first = node.pod(f"{RAN}; gate")
+    node.shows(first, "Running")
+    second = node.pod(RAN)
+    world.sleep(60)
+    node.backend.patch(edit) if edit else node.backend.delete()
+    world.sleep(60)
+    slurm.open_gate()
+    assert [ending(node.ended(name))[:2] for name in (first, second)] == [
+        ("Succeeded", "Completed"),
+        ("Failed", "Rejected"),
+    ]
+    assert slurm.ledger() == [first]
+
+
+def test_a_restored_pod_waits_until_its_label_is_removed(world, node, namespace, slurm):
+    name = node.pod(RAN, metadata={"labels": {"velero.io/restore-name": "r"}})
+    world.sleep(120)
+    assert (node.get(name)["status"]["reason"], slurm.ledger()) == ("Held", [])
+    namespace.call("patch", "pods", name, {"metadata": {"labels": {"velero.io/restore-name": None}}})
+    assert (ending(node.ended(name))[0], slurm.ledger()) == ("Succeeded", [name])
+
+
+def test_owners_and_labels_may_go_while_a_pod_is_replaced(world, node, namespace, slurm):
+    first = node.pod("gate", metadata=OF_A_JOB)
+    node.shows(first, "Running")
+    slurm.reachable = False
+    node.delete(first)
+    world.sleep(5)
+    namespace.call("patch", "pods", first, {"metadata": {"ownerReferences": None}})
+    bare = {"metadata": {"ownerReferences": None, "labels": None}}
+    namespace.call("patch", "batchjobs", node.job_of(first), bare)
+    second = node.pod("true", metadata=OF_A_JOB)
+    world.sleep(60)
+    slurm.reachable = True
+    assert (ending(node.ended(second))[0], node.get(first)) == ("Succeeded", None)
+
+
+def test_a_deadline_that_is_set_later_holds_and_a_later_image_does_not_show(world, node, namespace):
+    name = node.pod("gate")
+    (container,) = node.shows(name, "Running")["spec"]["containers"]
+    edit = {"activeDeadlineSeconds": 300, "containers": [container | {"image": "other"}]}
+    namespace.call("patch", "pods", name, {"spec": edit})
+    world.sleep(280)
+    assert node.get(name)["status"]["phase"] == "Running"
+    pod = node.shows(name, "Failed", patience=90)
+    assert (ending(pod)[1], pod["status"]["containerStatuses"][0]["image"]) == (
+        "DeadlineExceeded",
+        container["image"],
+    )

@@ -13,6 +13,7 @@ IMAGE = "/image.sif"
 _APPTAINER = f"""#!/bin/sh
 [ "$1" != sif ] || exit 0
 until [ "$1" = {IMAGE} ]; do shift; done
+eval "$(export -p | sed -n 's/^export APPTAINERENV_/export /p')"
 shift; exec "$@"
 """
 

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from tests.harness.waiting import eventually
 from tests.servers.registry import Registry
 
 pytestmark = [pytest.mark.full, pytest.mark.xdist_group("staging")]
@@ -64,3 +65,29 @@ def test_a_missing_tag_fails_in_the_registrys_words(namespace, site, registry):
     message = job.status["message"]
     assert f"cannot pull the image docker://{image}: " in message
     assert "manifest unknown" in message
+
+
+def test_a_row_sets_the_variables_that_apptainer_keeps_for_itself(namespace, site, registry):
+    rows = [{"UID": "s1", "GID": "a b"}, {"UID": "s2", "GID": "$c"}]
+    env = [{"name": "PWD", "value": "word"}]
+    job = site.job(namespace, image=registry.push("plain:1"), command=["env"], env=env, array={"items": rows})
+
+    assert job.outcome(PATIENCE) == ("Completed", 0)
+    seen = sorted(re.findall("^(?:UID|GID|PWD)=(.*)", "\n".join(site.outputs(job)), re.MULTILINE))
+    assert seen == ["$c", "a b", "s1", "s2", "word", "word"]
+
+
+def test_a_job_that_is_cancelled_in_a_pull_keeps_no_other_waiting(namespace, slurm):
+    folder = slurm.folder()
+    slurm.login.sh(
+        f"cd {folder} && printf '#!/bin/sh\\ntouch {folder}/pulls; exec sleep 600' >slow && chmod +x slow"
+    )
+    slurm.backend(namespace, workRoot=f"{folder}/root", apptainer={"program": f"{folder}/slow"})
+    locks = f"find {folder}/root/images -name '*.lock'"
+    job = slurm.job(namespace, image="tool:1", command=["true"])
+    eventually(lambda: "pulls" in slurm.login.sh(f"ls {folder}"))
+    assert slurm.login.sh(locks)
+
+    job.patch({"cancel": True})
+
+    assert (job.outcome()[0], slurm.login.sh(locks)) == ("Cancelled", "")

@@ -256,3 +256,34 @@ def test_only_callers_with_a_certificate_and_the_right_read_a_log(node, namespac
     assert read(plane.authority.issue("nobody", "CN=nobody")) == (403, b"nobody may not get nodes/proxy")
     with pytest.raises((ssl.SSLError, ConnectionError)):
         read(None)
+
+
+@pytest.mark.full
+def test_variables_and_processes_stay_inside_the_container(node, namespace):
+    namespace.secret("db", {"password": "hunter2"})
+    values = {"APPTAINER_BIND": "/etc:/mnt", "TMPDIR": "/scratch", "UID": "4", "GID": "5", "EUID": "6"}
+    container = {
+        "env": [
+            *({"name": name, "value": value} for name, value in values.items()),
+            {"name": "PWD", "valueFrom": {"secretKeyRef": {"name": "db", "key": "password"}}},
+        ],
+        "workingDir": "/scratch/new/folder",
+        "volumeMounts": [{"name": "scratch", "mountPath": "/scratch"}],
+    }
+    volumes = [{"name": "scratch", "emptyDir": {}}]
+    script = """
+        pwd -P; dirname $(mktemp); ls /mnt/passwd 2>/dev/null
+        grep -l slurmstepd /proc/[0-9]*/comm | wc -l; echo in >/proc/1/fd/1"""
+
+    shell = node.pod(script, container, volumes=volumes, terminationGracePeriodSeconds=120)
+    plain = node.pod(None, container | {"command": ["env"]}, volumes=volumes)
+    without_command = node.pod(None, container, volumes=volumes)
+    misspelt = node.pod(None, {"command": ["nosuch"]})
+
+    assert [ending(node.ended(name)) for name in (shell, plain)] == [("Succeeded", "Completed", 0)] * 2
+    assert node.logs(shell).splitlines() == ["/scratch/new/folder", "/scratch", "0", "in"]
+    seen = dict(line.split("=", 1) for line in node.logs(plain).splitlines())
+    assert (values | {"PWD": "hunter2"}).items() <= seen.items()
+    assert "cannot set EUID" in node.ended(without_command)["status"]["message"]
+    assert '"nosuch": executable file not found' in node.ended(misspelt)["status"]["message"]
+    eventually(lambda: namespace.kubectl("get", "events").count("GracePeriodIgnored") == 1)

@@ -143,6 +143,8 @@ class JobSpec(Settings):
     """End the job as Cancelled. Setting it back runs nothing again."""
     update_policy: Literal["Wait", "Replace", "Ignore"] = "Wait"
     """New work or a new `fromJob` run starts a run after this one (Wait), in its place, or not at all."""
+    immutable: bool = False
+    """Refuse every edit but of suspend, cancel, ttlSecondsAfterFinished and deletionPolicy."""
     ttl_seconds_after_finished: int | None = Field(default=None, ge=0, le=2**31 - 1)
     """Delete the finished job after this long. If Flux or Argo CD owns it, the object stays."""
     deletion_policy: DeletionPolicy | None = None

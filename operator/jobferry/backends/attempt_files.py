@@ -49,6 +49,7 @@ def setting_for(driver: JobTraits, plan: Plan, group: Sequence[Launch], folder: 
         has_inputs=bool(plan.resolved.sources or apptainer.pull_lines(plan, folder, driver.spec.apptainer)),
         container=apptainer.words(plan, folder, driver.spec.apptainer),
         container_lines=container.lines(plan.job.spec.container),
+        only_inside=plan.env.keys() if plan.job.spec.container else (),
     )
 
 

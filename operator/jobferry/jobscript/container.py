@@ -1,5 +1,6 @@
 """Builds the shell code for `spec.container`, which keeps a job's image apart from the site."""
 
+from pathlib import PurePosixPath
 from shlex import join, quote
 
 from jobferry.api.container import Container, Mount
@@ -23,14 +24,29 @@ def lines(container: Container | None) -> list[str]:
         made.append(f"jf_have_source {_source(mount)} {quote(mount.sub_path or '')}")
         if (place := _place(mount, number)) != mount.mount_path:
             made.append(join(["jf_link_inside", place, quote(mount.mount_path)]))
-    return [*made, *(["jf_merge_streams"] if container.merge_streams else [])]
+    return [
+        *made,
+        *_making_working_dir(container),
+        *(["jf_merge_streams"] if container.merge_streams else []),
+    ]
+
+
+def _making_working_dir(container: Container) -> list[str]:
+    """Build a line that makes the working folder, if it lies in a mount that can be written."""
+    folder = PurePosixPath(container.working_dir or "/")
+    above = [one for one in container.mounts if PurePosixPath(one.mount_path) in (folder, *folder.parents)]
+    mount = max(above, key=lambda one: len(PurePosixPath(one.mount_path).parts), default=None)
+    if not mount or mount.read_only or ".." in folder.parts:
+        return []
+    part = PurePosixPath(mount.sub_path or "", folder.relative_to(mount.mount_path))
+    return [f"jf_have_source {_source(mount)} {quote(str(part))}"]
 
 
 def options(container: Container, program: str, image: str, home: str | None) -> list[str]:
     """Build Apptainer's options, as shell words. It takes HOME only from an option."""
     folder = container.working_dir
     words = [
-        f"--contain --cleanenv --workdir {_SCRATCH}/root",
+        f"--containall --workdir {_SCRATCH}/root",
         f"--pwd {quote(folder)}" if folder else f'--pwd "$(jf_image_folder {quote(program)} {image})"',
         *(["--no-home --home", quote(home)] if home and home.startswith("/") and ":" not in home else []),
         mount_option(f"{_SCRATCH}/links.sh", _LINKS),

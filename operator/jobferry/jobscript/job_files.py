@@ -7,7 +7,7 @@ from importlib.resources import files
 from shlex import join, quote
 
 from jobferry.jobscript.layout import AttemptFolder, task_folder
-from jobferry.plan.model import SHELL_VARIABLE, Alarm
+from jobferry.plan.model import APPTAINER_VARIABLE, SHELL_VARIABLE, Alarm
 from jobferry.transport.shell_source import fill, load
 
 JOB_SCRIPT = "job.sh"
@@ -117,6 +117,8 @@ class Setting:
     """A program and its first arguments, as shell words, that the command follows."""
     container_lines: Sequence[str] = ()
     """Shell lines that prepare what that program needs."""
+    only_inside: Collection[str] = ()
+    """The variables that the container gets, and that program does not."""
 
     def command(self, argv: Sequence[str], prologue: str = "") -> str:
         """Build the file that enters the working folder, runs the prologue and executes the command."""
@@ -132,11 +134,13 @@ class Setting:
         """Build the lines that open the streams and execute the command."""
         lines = [f"jf_enter {quote(self.subfolder)}"] if self.subfolder else []
         lines += [f"jf_need {self.container[0] if self.container else quote(argv[0])}", *self._redirections()]
+        for_tasks = ['"$@"'] if any(map(self._special, self.tasks.values())) else []
+        special = [*self._special(self.env), *for_tasks]
         if self.container:
+            words = ["env", *special, *(["nice -n 0 --"] if "=" in argv[0] else [])] if special else []
             return "\n".join(
-                [*lines, *self.container_lines, " ".join(["exec", *self.container, join(argv)]), ""]
+                [*lines, *self.container_lines, " ".join(["exec", *self.container, *words, join(argv)]), ""]
             )
-        special = [*_special(self.env), *(['"$@"'] if any(map(_special, self.tasks.values())) else [])]
         words = ["exec", *(["/usr/bin/env", *special] if special else [])]
         # exec would take such a name for an option, and env for a variable. nice passes it on as it is.
         if argv[0].startswith("-") or (special and "=" in argv[0]):
@@ -168,11 +172,16 @@ class Setting:
         ]
 
     def exports(self, env: Mapping[str, str]) -> list[str]:
-        return _container_exports(env) if self.container else _exports(env)
+        return _container_exports(env, self.only_inside) if self.container else _exports(env)
 
     def own_line(self, own: Mapping[str, str]) -> str:
         """Build the line that sets one task's variables."""
-        return "; ".join([*self.exports(own), " ".join(["set --", *_special(own)])])
+        return "; ".join([*self.exports(own), " ".join(["set --", *self._special(own)])])
+
+    def _special(self, env: Mapping[str, str]) -> list[str]:
+        """Return words for `env`, for the variables that a shell or Apptainer treats as its own."""
+        own = APPTAINER_VARIABLE if self.container else SHELL_VARIABLE
+        return [quote(f"{name}={value}") for name, value in env.items() if own.fullmatch(name)]
 
     def by_position(self, line: Callable[[Mapping[str, str]], str]) -> list[str]:
         """Build a `case` that runs each task's own line. It is empty for a plain job."""
@@ -198,20 +207,20 @@ def _exports(env: Mapping[str, str]) -> list[str]:
     ]
 
 
-def _container_exports(env: Mapping[str, str]) -> list[str]:
+def _container_exports(env: Mapping[str, str], only_inside: Collection[str]) -> list[str]:
     """Export variables for a container.
 
     With a prefix, a variable outranks the image's own, and some would disturb Apptainer without it.
     SingularityCE reads only its own prefix. Apptainer reads both, and is silent where they agree.
     """
-    harmless = {name: value for name, value in env.items() if not re.fullmatch("PATH|HOME|LD_.*", name)}
+    passed = {name: value for name, value in env.items() if not APPTAINER_VARIABLE.fullmatch(name)}
+    harmless = {
+        name: value
+        for name, value in passed.items()
+        if not (name in only_inside or re.fullmatch("PATH|PWD|HOME|LD_.*", name))
+    }
     prefixes = ("APPTAINERENV_", "SINGULARITYENV_")
-    return _exports(harmless | {prefix + name: value for prefix in prefixes for name, value in env.items()})
-
-
-def _special(env: Mapping[str, str]) -> list[str]:
-    """Return words for `env`, for the variables that a shell treats as its own and cannot export."""
-    return [quote(f"{name}={value}") for name, value in env.items() if SHELL_VARIABLE.fullmatch(name)]
+    return _exports(harmless | {prefix + name: text for prefix in prefixes for name, text in passed.items()})
 
 
 def shell_path(path: str) -> str:

@@ -137,12 +137,16 @@ jf_once() {
         [ -z "$(find "$jf_made.lock" -prune -mmin +2 2>/dev/null)" ] || rmdir "$jf_made.lock" 2>/dev/null
         sleep 1
     done
-    (while sleep 20 && kill -0 $$; do touch -c "$jf_made.lock"; done) >/dev/null 2>&1 7>&- &
+    (
+        # A scheduler signals every process of a job that it ends. Other jobs then need not wait for the lock.
+        trap 'rmdir "$jf_made.lock"; exit' TERM
+        while { sleep 20 & wait $!; } && kill -0 $$; do touch -c "$jf_made.lock"; done
+    ) >/dev/null 2>&1 7>&- &
     jf_heart=$!
     jf_refresh "${jf_made%/*}"
     [ -f "$jf_made" ] || "$@"
     jf_status=$?
-    kill $jf_heart
+    { kill -s KILL $jf_heart; wait $jf_heart; } 2>/dev/null
     rmdir "$jf_made.lock"
     return $jf_status
 }

@@ -39,7 +39,9 @@ POLICY_FIELDS = _fields(
 # An edit runs the tasks that it names again, and nothing else.
 TASK_FIELDS = _fields("rerun_tasks")
 # These steer the job, and an edit runs nothing again.
-CONTROL_FIELDS = _fields("depends_on suspend cancel update_policy ttl_seconds_after_finished deletion_policy")
+CONTROL_FIELDS = _fields(
+    "depends_on suspend cancel update_policy immutable ttl_seconds_after_finished deletion_policy"
+)
 
 
 def work_hash(spec: JobSpec) -> str:

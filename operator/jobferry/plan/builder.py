@@ -12,7 +12,7 @@ from jobferry.api.status import Reason
 from jobferry.errors import Refusal
 from jobferry.plan import fields, files, limits, native, packing, scripted, sizes
 from jobferry.plan.capabilities import Capabilities
-from jobferry.plan.model import SHELL_VARIABLE, Plan
+from jobferry.plan.model import APPTAINER_VARIABLE, SHELL_VARIABLE, Plan
 from jobferry.plan.native import Option
 from jobferry.plan.numbering import Numbering
 from jobferry.plan.resolved import ResolvedReferences
@@ -88,9 +88,23 @@ def make_plan(
         raise Refusal(message, Reason.UNSUPPORTED)
     plan = replace(plan, may_share_urls=bool(files.sharing_outputs(plan)))
     files.check(plan)
-    if hidden := sorted(filter(SHELL_VARIABLE.fullmatch, resolved.secrets)):
-        raise Refusal(f"{hidden[0]} cannot hold a Secret's value, since a shell treats that name as its own")
+    _check_variables(plan, uses_apptainer=bool(spec.image) and capabilities.has_login)
     return plan
+
+
+def _check_variables(plan: Plan, *, uses_apptainer: bool) -> None:
+    """Refuse a variable that could be set only on a command line, if it is secret or there is no command."""
+    secrets, rows = plan.resolved.secrets, plan.resolved.rows
+    hidden = [name for name in secrets if SHELL_VARIABLE.fullmatch(name)]
+    if uses_apptainer:
+        own = sorted(filter(APPTAINER_VARIABLE.fullmatch, {*plan.env, *(rows[0] if rows else ())}))
+        if own and not (plan.job.spec.command or plan.script):
+            raise Refusal(f"Apptainer cannot set {own[0]} for an image's own command; give a command")
+        hidden += (name for name in secrets if name in own or (name == "HOME" and plan.job.spec.container))
+    if hidden:
+        raise Refusal(
+            f"{min(hidden)} cannot hold a Secret's value, since a shell treats that name as its own"
+        )
 
 
 def _check_needs(plan: Plan) -> None:

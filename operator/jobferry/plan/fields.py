@@ -17,7 +17,7 @@ ON_EVERY_BACKEND = frozenset(
     {
         *("backend", "backendKind", "scriptFrom", "envFrom", "array", "runId", "retryId", "queueTimeout"),
         *("retry", "dependsOn", "suspend", "cancel", "updatePolicy", "ttlSecondsAfterFinished", "privileged"),
-        *("deletionPolicy", "rerunTasks"),
+        *("deletionPolicy", "rerunTasks", "immutable"),
     }
 )
 """The controller, the lifecycle or the plan implements these, so no backend lists them."""

@@ -20,6 +20,8 @@ SHELL_VARIABLE = re.compile(
     "_|jf_.*|BASH.*|COMP_.*|DIRSTACK|EPOCH.*|E?UID|FUNCNAME|GROUPS|HISTCMD|IFS|LINENO|MAILCHECK|OLDPWD"
     "|OPT(ARG|ERR|IND)|PIPESTATUS|PPID|PS[0-4]|S?RANDOM|SECONDS|SHELLOPTS|SHLVL"
 )
+APPTAINER_VARIABLE = re.compile("E?UID|GID|IFS|OPTIND")
+"""Apptainer passes none of these on, so `env` sets them inside the image."""
 
 
 @dataclass(frozen=True)

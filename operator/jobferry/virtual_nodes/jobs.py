@@ -59,6 +59,8 @@ def batch_job(pod: Object, backend: ClusterBatchBackend, referenced: Referenced)
         "backendKind": names.CLUSTER_BACKEND,
         "suspend": True,
         "updatePolicy": "Ignore",
+        # An edit could run its command again.
+        "immutable": True,
         # Its folder holds only the log, which goes with a pod.
         "deletionPolicy": backend.spec.defaults.deletion_policy or "Delete",
         "privileged": container.get("securityContext", {}).get("privileged", False),

@@ -1,8 +1,10 @@
 """Writes the state of a job in the terms of a pod's status."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 
+from jobferry.api import names
 from jobferry.api.status import JobStatus, Reason
 from jobferry.kube.client import Object
 from jobferry.lifecycle.conditions import one_line
@@ -12,6 +14,14 @@ from jobferry.virtual_nodes.node_objects import stamp
 _ID_PREFIX = "jobferry://"
 # A podFailurePolicy can tell these from a failure of the command.
 _DISRUPTIONS = (Reason.PREEMPTED, Reason.NODE_LOST)
+# A job's advice names its own fields, and a pod's user needs those of the pod.
+_POD_FIELDS = {
+    "spec.resources": "spec.containers[0].resources",
+    "spec.timeLimit": f"the annotation {names.GROUP}/time-limit",
+    "spec.queue": f"the annotation {names.GROUP}/queue",
+    "spec.account": f"the annotation {names.GROUP}/account",
+}
+_JOB_FIELD = re.compile("|".join(map(re.escape, _POD_FIELDS)))
 
 
 @dataclass(frozen=True)
@@ -28,7 +38,12 @@ class State:
 
     @classmethod
     def of(cls, status: JobStatus, last_words: str | None = None) -> "State":
-        reason, message = status.reason or Reason.SUBMITTING, status.message or ""
+        reason = status.reason or Reason.SUBMITTING
+        message = _JOB_FIELD.sub(lambda found: _POD_FIELDS[found[0]], status.message or "")
+        # Apptainer says so why it could not start the command.
+        last = (status.log_tail or "").rstrip().rpartition("\n")[2]
+        if status.exit_code == UNKNOWN_EXIT_CODE and last.startswith("FATAL:   "):
+            message = one_line(f"{message}. {last}")
         code = status.exit_code if status.finished else None
         return cls(reason, message, code, status.start_time, status.finish_time, last_words)
 
@@ -46,6 +61,16 @@ def recorded_job(pod: Object) -> str:
     return str(_container(pod).get("containerID", "")).removeprefix(_ID_PREFIX)
 
 
+def time_left(pod: Object, now: datetime) -> float | None:
+    """Return the seconds until a running pod's deadline, if it has one."""
+    deadline, since = pod["spec"].get("activeDeadlineSeconds"), _running_since(pod)
+    return deadline - (now - datetime.fromisoformat(since)).total_seconds() if deadline and since else None
+
+
+def _running_since(pod: Object) -> str | None:
+    return str(_container(pod).get("state", {}).get("running", {}).get("startedAt", "")) or None
+
+
 def _container(pod: Object) -> Object:
     return next(iter(pod.get("status", {}).get("containerStatuses", [])), {})
 
@@ -54,8 +79,7 @@ def showing(pod: Object, state: State, job_uid: str, now: datetime) -> Object:
     """Return the pod's status with this state, in the form in which the API server stores it."""
     before, identity = pod.get("status", {}), {"containerID": _ID_PREFIX + job_uid} if job_uid else {}
     # A pod never goes back to Pending, although a scheduler can put its job back in the queue.
-    since = _container(pod).get("state", {}).get("running", {}).get("startedAt")
-    since = since or (state.started and stamp(state.started))
+    since = _running_since(pod) or (state.started and stamp(state.started))
     why = {"reason": str(state.reason)} | ({"message": state.message} if state.message else {})
     if state.exit_code is not None:
         phase = "Failed" if state.exit_code else "Succeeded"
@@ -72,8 +96,10 @@ def showing(pod: Object, state: State, job_uid: str, now: datetime) -> Object:
         phase, current = "Pending", {"waiting": why}
     runs = phase == "Running"
     common = {"imageID": "", "lastState": {}, "ready": runs, "restartCount": 0, "started": runs, **identity}
+    # A later edit of the image does not reach the job.
+    image = _container(pod).get("image") if recorded_job(pod) else None
     containers = [
-        {"name": one["name"], "image": one["image"], "state": current, **common}
+        {"name": one["name"], "image": image or one["image"], "state": current, **common}
         for one in pod["spec"]["containers"]
     ]
     holding = {"Initialized": True, "ContainersReady": runs, "Ready": runs}

@@ -5,6 +5,7 @@ that has gone is never made again, and a pod's command starts once.
 """
 
 from collections import defaultdict
+from dataclasses import replace
 
 from jobferry import clock
 from jobferry.api import formats, names
@@ -27,6 +28,7 @@ from jobferry.virtual_nodes.site_files import SiteFiles
 
 _RECHECK = 5
 _MESSAGE_PATIENCE = 60
+_USUAL_GRACE = 30
 _INDEX = "batch.kubernetes.io/job-completion-index"
 _NOT_STARTED = State.failure(Reason.CANCELLED, "The pod was deleted before its job was submitted")
 _VANISHED = State.failure(Reason.LOST, "The pod's BatchJob was deleted before it had a result")
@@ -45,6 +47,10 @@ class PodReconciler:
         """By the name of the backend."""
         self._leaving: dict[tuple[str, str], set[Key]] = defaultdict(set)
         """By owner and index, the pods that their controller has given up, and whose job may still run."""
+        self._roles: dict[Key, tuple[str, str]] = {}
+        """Where each pod is in `_leaving`, since a pod can lose its owner."""
+        self._by_job: dict[Key, Key] = {}
+        """Each pod, by the key of its job."""
         self._last_seen: dict[Key, Object] = {}
         """By pod, a job that was removed before the pod showed its end."""
         self._message_deadlines: dict[Key, float] = {}
@@ -73,19 +79,23 @@ class PodReconciler:
 
     def _pod_changed(self, cache: Cache, key: Key, pod: Object) -> None:
         self.queue.add(key)
-        if cache.version(key) and _is_held(pod) and _is_unwanted(pod) and recorded_job(pod):
-            self._leaving[_role(pod)].add(key)
-        elif key in self._leaving.get(_role(pod), ()):
-            self._leaving[_role(pod)].remove(key)
-            if not self._leaving[_role(pod)]:
-                del self._leaving[_role(pod)]
+        exists, job = cache.version(key), (key[0], jobs.job_name(pod))
+        if exists:
+            self._by_job[job] = key
+        else:
+            self._by_job.pop(job, None)
+        if exists and _is_held(pod) and _is_unwanted(pod) and recorded_job(pod):
+            self._leaving[self._roles.setdefault(key, _role(pod))].add(key)
+        elif role := self._roles.pop(key, None):
+            self._leaving[role].remove(key)
+            if not self._leaving[role]:
+                del self._leaving[role]
 
     def _job_changed(self, key: Key, job: Object) -> None:
-        owner = accepted.controller_of(job)
-        if names.POD_LABEL in job["metadata"].get("labels", {}) and owner.get("kind") == "Pod":
+        if pod := self._by_job.get(key):
             if not self._caches.jobs.version(key):
-                self._last_seen[key[0], owner["name"]] = job
-            self.queue.add((key[0], owner["name"]))
+                self._last_seen[pod] = job
+            self.queue.add(pod)
 
     async def _reconcile(self, key: Key) -> None:
         pod = self.find(key)
@@ -138,6 +148,9 @@ class PodReconciler:
             return await self._show(pod, State(Reason.THROTTLED, "A quota or a policy refuses its BatchJob"))
         self._caches.jobs.put(job)
         await self._show(pod, State(Reason.SUBMITTING, ""), job["metadata"]["uid"])
+        if (grace := pod["spec"].get("terminationGracePeriodSeconds", 0)) > _USUAL_GRACE:
+            why = f"The site's scheduler decides how long a deleted pod may run on, and {grace} s may be more"
+            self._event(pod, "GracePeriodIgnored", why, warning=True)
         return self._event(pod, "Created", f"It runs as BatchJob {jobs.job_name(pod)}")
 
     def _backend_for(self, pod: Object) -> ClusterBatchBackend | None:
@@ -168,16 +181,39 @@ class PodReconciler:
         job = BatchJob.model_validate(body)
         if job.status.finished:
             words = "" if is_over(pod) else await self._last_words(pod, job)
-            return None if words is None else await self._end(pod, State.of(job.status, words))
+            return None if words is None else await self._end(pod, self._ending(pod, job, words))
         # Only the first spec is the gate. Whoever suspends the job later means it.
         is_gated = job.spec.suspend and job.metadata.generation == 1
-        if _is_unwanted(pod) and not job.spec.cancel:
+        if not job.spec.cancel and (_is_unwanted(pod) or self._why_stopped(pod, job)):
             await self._steer(job, {"cancel": True})
         elif is_gated:
             await self._steer(job, {"suspend": False})
+        elif names.RESTORED_LABEL in job.metadata.labels.keys() - pod["metadata"].get("labels", {}).keys():
+            await self._steer(job, {}, {names.RESTORED_LABEL: None})
         elif job.status.observed_generation > 1 and not is_over(pod):
             await self._show(pod, State.of(job.status))
+        if (left := pod_status.time_left(pod, clock.now()) or 0) > 0:
+            self.queue.add_later(key, left)
         return None
+
+    def _why_stopped(self, pod: Object, job: BatchJob) -> Refusal | None:
+        """Say why a job must end although its pod is wanted: its deadline, or the loss of its backend."""
+        left = pod_status.time_left(pod, clock.now())
+        if left is not None and left <= 0:
+            seconds = pod["spec"]["activeDeadlineSeconds"]
+            return Refusal(f"The pod has run for its deadline of {seconds} s", Reason.DEADLINE_EXCEEDED)
+        was_submitted = job.status.attempt or job.status.attempts
+        if not was_submitted and job.status.reason in (Reason.BACKEND_NOT_FOUND, Reason.CANCELLED):
+            try:
+                self._backend_for(pod)
+            except Refusal as refusal:
+                return refusal
+        return None
+
+    def _ending(self, pod: Object, job: BatchJob, last_words: str) -> State:
+        state = State.of(job.status, last_words)
+        why = state.reason == Reason.CANCELLED and not _is_unwanted(pod) and self._why_stopped(pod, job)
+        return replace(state, reason=why.reason, message=str(why)) if why else state
 
     async def _last_words(self, pod: Object, job: BatchJob) -> str | None:
         """Return the termination message, or None to try again. A site that stays away costs only that."""
@@ -197,9 +233,10 @@ class PodReconciler:
     async def _end(self, pod: Object, state: State) -> None:
         await (self._let_go(pod) if is_over(pod) else self._show(pod, state))
 
-    async def _steer(self, job: BatchJob, spec: Object) -> None:
+    async def _steer(self, job: BatchJob, spec: Object, labels: Object | None = None) -> None:
         path = JOBS.path(job.metadata.namespace, job.metadata.name)
-        if stored := await self._api.merge(path, {"metadata": {"uid": job.metadata.uid}, "spec": spec}):
+        metadata = {"uid": job.metadata.uid, **({"labels": labels} if labels else {})}
+        if stored := await self._api.merge(path, {"metadata": metadata, "spec": spec}):
             self._caches.jobs.put(stored)
 
     async def _show(self, pod: Object, state: State, job_uid: str = "") -> None:
