@@ -45,9 +45,13 @@ export function move(steps) {
   const from = positionOf(cursor);
   const wanted = from < 0 && Number.isFinite(steps) ? Math.ceil(grid.scrollTop / ROW) : from + steps;
   const at = Math.max(0, Math.min(jobs.length - 1, wanted));
+  reveal(at);
+  pointAt(jobs[at].key);
+}
+
+function reveal(at) {
   // The heading covers one row.
   grid.scrollTop = Math.min(at * ROW, Math.max(grid.scrollTop, (at + 2) * ROW - grid.clientHeight));
-  pointAt(jobs[at].key);
 }
 
 export function draw() {
@@ -114,6 +118,12 @@ function progress([total, succeeded, failed, running]) {
 
 grid.addEventListener("scroll", draw, { passive: true });
 new ResizeObserver(() => {
-  ROW = parseInt(getComputedStyle(body).getPropertyValue("--row"));
+  const [before, top] = [ROW, grid.scrollTop / ROW];
+  ROW = parseInt(getComputedStyle(body).getPropertyValue("--row")) || before;
   setJobs(jobs, {});
+  if (ROW === before) return;
+  // Opening a job's panel makes the rows higher, which must not move that job out of sight.
+  grid.scrollTop = top * ROW;
+  if (current()) reveal(positionOf(cursor));
+  draw();
 }).observe(grid);
