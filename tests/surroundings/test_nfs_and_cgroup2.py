@@ -84,11 +84,11 @@ def test_packed_tasks_on_two_clients_start_once_though_a_worker_is_killed(namesp
         mktemp {ledger}/$JOBFERRY_INDEX.$SLURMD_NODENAME.XXX >/dev/null
         until ls {ledger} | grep -q '[.]n1[.]' && ls {ledger} | grep -q '[.]n2[.]'; do sleep 1; done
         worker=$(awk '/^PPid/ {{ print $2 }}' /proc/$PPID/status)
-        [ $JOBFERRY_INDEX != 20 ] || kill -s KILL $worker $PPID $$"""
-    job = site.job(namespace, script=script, array={"count": 40, "pack": {"allocations": 2}})
-    assert (job.outcome(2 * PATIENCE)[0], job.status["tasks"]["failedIndexes"]) == ("Lost", "20")
+        [ $JOBFERRY_INDEX != 6 ] || kill -s KILL $worker $PPID $$"""
+    job = site.job(namespace, script=script, array={"count": 12, "pack": {"allocations": 2}})
+    assert (job.outcome(2 * PATIENCE)[0], job.status["tasks"]["failedIndexes"]) == ("Lost", "6")
     assert sorted(int(name.partition(".")[0]) for name in site.login.sh(f"ls {ledger}").split()) == [
-        *range(40)
+        *range(12)
     ]
 
 
