@@ -187,8 +187,8 @@ def test_the_commands_for_arrays_print_tables_and_advice(site, cli):
 def test_run_packs_an_array(site, cli):
     words = ["run", "--backend=site", "--name=a", "--result=v=v"]
     command = ["sh", "-c", "echo $SLURM_JOB_ID >v"]
-    assert "Only an array" in cli.refusal(*words, "--pack=slots=2", *command)
-    assert "no 'slot'" in cli.refusal(*words, "--array=5", "--pack=slot=2", *command)
+    assert "Only an array" in cli.refusal(*words, "--pack=slots=2", *command, code=2)
+    assert "no 'slot'" in cli.refusal(*words, "--array=5", "--pack=slot=2", *command, code=2)
     assert "slots" in cli.refusal(*words, "--array=5", "--pack=slots=many", *command)
     cli(*words, "--array=5", "--pack=slots=2,timeLimit=5m", *command)
     rows = json.loads(cli("results", "a", "-o", "json").stdout)

@@ -21,6 +21,8 @@ TARGETS = {
     r"dependsOn\[\]\.name|fromJob": "BatchJob",
     r"backend|members\[\]": "ClusterBatchBackend",
     r"(env|volumes|volumeMounts)\[\]\.name": None,
+    # That claim is a tenant's, and is not in the admin's kustomization.
+    r"claims\[\]\.name": None,
 }
 
 

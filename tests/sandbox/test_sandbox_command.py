@@ -116,7 +116,7 @@ def test_a_command_gets_the_cluster_and_its_end_leaves_nothing():
     with started("--", "sh", "-c", script) as process:
         kubeconfig, parts = Path(process.stdout.readline().strip()), process.stdout.readline().split()
         assert "slurm" in parts
-        assert set(parts) <= {"slurm", "pods", "memory-limits"}
+        assert set(parts) <= {"slurm", "pods", "memory-limits", "virtual-node"}
         assert process.stdout.readline() == "batchbackend.jobferry.dev/slurm\n"
         start_sleepers(kubeconfig, parts)
         footprint, key = Footprint(process.pid, kubeconfig), client_key(kubeconfig)
