@@ -19,8 +19,9 @@ demo: $(INSTALLED)
 test: setup
 	$(BIN)/pytest --numprocesses=5 --dist=loadgroup -m "not full"
 
+# These tests wait less. With more workers, the emulated machines and the soak starve the others.
 test-full: setup
-	$(BIN)/pytest --numprocesses=6 --dist=loadgroup
+	$(BIN)/pytest --numprocesses=4 --dist=loadgroup
 
 conformance: $(INSTALLED)
 	@[ -f "$(BACKEND)" ] || { echo "Usage: make conformance BACKEND=file.yaml" >&2; exit 1; }

@@ -32,9 +32,7 @@ class _WithPlugin(SlurmWithRest):
 
 
 def _case(version):
-    usual = version == next(iter(releases.SLURM))
-    marks = [pytest.mark.xdist_group(f"releases-{version}"), *([] if usual else [pytest.mark.full])]
-    return pytest.param(version, marks=marks)
+    return pytest.param(version, marks=pytest.mark.xdist_group(f"releases-{version}"))
 
 
 @pytest.fixture(scope="module", params=map(_case, releases.SLURM))

@@ -48,7 +48,6 @@ def test_a_job_runs_on_slurm_and_kubectl_follows_its_log_and_waits_for_it(node, 
     eventually(lambda: not node.pods() and not namespace.statuses())
 
 
-@pytest.mark.full
 def test_a_container_gets_its_variables_and_volumes_and_nothing_of_the_site(node, namespace):
     namespace.secret("db", {"password": "pa$$ word", "key": "line 1\nline 2\n"})
     namespace.config_map("settings", {"a.conf": "a\n", "MODE": "fast"})
@@ -108,7 +107,6 @@ def test_a_container_gets_its_variables_and_volumes_and_nothing_of_the_site(node
     assert (job["spec"]["queue"], job["spec"]["timeLimit"]) == ("main", "10m")
 
 
-@pytest.mark.full
 def test_an_image_gives_its_own_command_and_folder(node, node_site):
     image = node_site.registry.push(
         "with-folder:1", config={"WorkingDir": "/mnt", "Entrypoint": ["sh", "-c"], "Cmd": ["pwd"]}
@@ -122,7 +120,6 @@ def test_an_image_gives_its_own_command_and_folder(node, node_site):
     assert [node.logs(name) for name in names] == ["/mnt\n", "/tmp\n"]
 
 
-@pytest.mark.full
 def test_an_indexed_job_of_100_runs_each_index_once(node, namespace):
     script = "echo $JOB_COMPLETION_INDEX | tee -a /shared/ledger"
     node.job("many", script, completions=100, parallelism=100, completionMode="Indexed")
@@ -141,7 +138,6 @@ def test_an_indexed_job_of_100_runs_each_index_once(node, namespace):
     assert node.logs("-f", "job/many").strip().isdecimal()
 
 
-@pytest.mark.full
 def test_a_failure_policy_sees_the_true_exit_code_and_a_cronjob_runs(node, namespace):
     template = {"spec": {"template": {"spec": node.spec("echo tick", restartPolicy="OnFailure")}}}
     cron = {"schedule": "* * * * *", "jobTemplate": template}
@@ -165,7 +161,6 @@ def test_a_failure_policy_sees_the_true_exit_code_and_a_cronjob_runs(node, names
     assert node.logs("-f", tick) == "tick\n"
 
 
-@pytest.mark.full
 def test_a_forced_deletion_cancels_the_job_and_a_deleted_node_comes_back(
     node, namespace, slurm, operator, node_site
 ):
@@ -192,7 +187,6 @@ def test_a_forced_deletion_cancels_the_job_and_a_deleted_node_comes_back(
     assert ending(node.ended(kept)) == ("Succeeded", "Completed", 0)
 
 
-@pytest.mark.full
 def test_what_may_not_run_says_so_in_its_own_status(node, namespace, cluster):
     privileged = node.pod("true", {"securityContext": {"privileged": True}})
     with_host_path = node.pod("true", volumes=[{"name": "host", "hostPath": {"path": "/"}}])
@@ -225,7 +219,6 @@ def test_what_may_not_run_says_so_in_its_own_status(node, namespace, cluster):
     namespace.kubectl("delete", "daemonset", "agent")
 
 
-@pytest.mark.full
 def test_the_policy_sends_a_whole_namespace_there(node):
     send_namespace(node)
 
@@ -234,7 +227,6 @@ def test_the_policy_sends_a_whole_namespace_there(node):
     assert (node.ended("plain")["spec"]["nodeName"], node.logs("plain")) == (node.name, "there\n")
 
 
-@pytest.mark.full
 def test_only_callers_with_a_certificate_and_the_right_read_a_log(node, namespace, cluster, node_site):
     name = node.pod("echo private")
     node.ended(name)
@@ -258,7 +250,6 @@ def test_only_callers_with_a_certificate_and_the_right_read_a_log(node, namespac
         read(None)
 
 
-@pytest.mark.full
 def test_variables_and_processes_stay_inside_the_container(node, namespace):
     namespace.secret("db", {"password": "hunter2"})
     values = {"APPTAINER_BIND": "/etc:/mnt", "TMPDIR": "/scratch", "UID": "4", "GID": "5", "EUID": "6"}
