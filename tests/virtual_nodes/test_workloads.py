@@ -14,7 +14,8 @@ from tests.harness.pods import GATE, ending, pod_spec
 from tests.harness.waiting import eventually
 from tests.virtual_nodes.policy import create, send_namespace
 
-pytestmark = pytest.mark.xdist_group("virtual-nodes")
+# The group of the emulated machines: beside them, no processor is left for a hundred containers.
+pytestmark = pytest.mark.xdist_group("vm")
 
 
 def following(node, *arguments):
