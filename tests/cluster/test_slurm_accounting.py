@@ -91,6 +91,24 @@ def test_the_record_stands_in_while_accounting_is_down(namespace, operator, site
         backend.shows("Ready")
     finally:
         site.slurm.daemon("slurmdbd").start()
+        # slurmctld takes some seconds to connect again, and accounting hears of no job until then.
+        last = site.login.sh("sbatch --parsable -o /dev/null -D / --wrap=true").strip()
+        eventually(lambda: "COMPLETED" in site.login.sh(f"sacct -X -n -o State -j {last}", check=False))
+
+
+def test_a_result_waits_for_accounting_that_has_not_heard_of_the_job(namespace, site):
+    shims, ended = site.shims(), f"{site.folder()}/ended"
+    site.backend(namespace, setup=shims.setup, pollInterval="1s")
+    # There is no row for three seconds after the end. Later questions wait until the step is counted.
+    shims.inject(
+        "sacct",
+        f"""case $* in *TotalCPU*)
+            [ -z "$(find {ended} -newermt '3 seconds ago')" ] || exit 0
+            until "$real" "$@" | grep -q '[.]0|COMPLETED'; do sleep 0.2; done
+        esac""",
+    )
+    job = site.job(namespace, script=f"srun sh -c '(ulimit -t 2; while :; do :; done); touch {ended}'")
+    assert job.result()["usage"]["cpuTime"] in ("2s", "3s")
 
 
 def test_a_cap_on_submissions_makes_jobs_wait_their_turn(namespace, site):

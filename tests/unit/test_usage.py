@@ -59,6 +59,10 @@ def test_the_steps_of_a_job_are_added_up_without_its_script():
     ]
 
 
+def test_accounting_that_has_not_heard_of_a_start_is_behind():
+    assert sacct.parse(["9|PENDING|00:00:00|1|||0||"])["9"].is_behind
+
+
 @pytest.mark.parametrize(
     ("text", "nodes"),
     [

@@ -250,15 +250,19 @@ class BatchSystem(Backend):
             and (one.stage is Stage.ENDED or (one.record and one.stage is Stage.ABSENT))
         }
         steps = self._driver.usage_steps([one.native_id or "" for one in ended.values()])
-        counted = self._driver.parse_usage(await self._ask("usage", steps)) if steps else {}
+        counted = self._driver.parse_usage(await self._ask("usage", steps)) if steps else None
+        if counted is None:
+            return {}
         found = {}
         for token, one in ended.items():
-            if usage := counted.get(one.native_id or ""):
-                finished = one.record and one.record.finished
-                waits = usage.is_behind and finished and abs(clock.now() - finished) < _USAGE_DELAY
+            usage = counted.get(one.native_id or "")
+            finished = one.record and one.record.finished
+            # A job that accounting has not heard of at all may have had steps too.
+            if (not usage or usage.is_behind) and finished and abs(clock.now() - finished) < _USAGE_DELAY:
+                found[token] = replace(one, stage=Stage.ENDING)
+            if usage:
                 found[token] = replace(
-                    one,
-                    stage=Stage.ENDING if waits else one.stage,
+                    found.get(token, one),
                     step_cpu_seconds=usage.step_cpu_seconds,
                     max_memory=usage.max_memory,
                     allotment=usage.allotment,

@@ -112,7 +112,7 @@ class Accounted:
     step_cpu_seconds: float
     max_memory: int | None
     is_behind: bool
-    """The job has steps or several nodes, and accounting has not yet heard of their end."""
+    """Accounting has not yet heard of the job's start, or of the end of one with steps or several nodes."""
     allotment: Allotment | None = None
 
 
@@ -249,9 +249,9 @@ class Driver(JobTraits, ABC):
         """Ask what these jobs have used, where neither the listing nor the job script sees it all."""
         return {}
 
-    def parse_usage(self, replies: Replies) -> Mapping[str, Accounted]:
-        """Read that answer, by id. One that is of no use gives nothing."""
-        return {}
+    def parse_usage(self, replies: Replies) -> Mapping[str, Accounted] | None:
+        """Read that answer, by id. None where the site has no accounting, or that is down."""
+        return None
 
     @abstractmethod
     def cancel_command(self, ids: Sequence[str]) -> str:

@@ -258,9 +258,11 @@ class Slurm(Driver):
         command = f"timeout {_USAGE_SECONDS} {usage.SACCT}{self._on_cluster} --jobs {','.join(jobs)}"
         return {"sacct": command} if jobs and self._has_accounting else {}
 
-    def parse_usage(self, replies: Replies) -> Mapping[str, Accounted]:
-        # After a failure it is not asked again until the next probe.
-        self._has_accounting = not replies["sacct"].status
+    def parse_usage(self, replies: Replies) -> Mapping[str, Accounted] | None:
+        if replies["sacct"].status:
+            # It is not asked again until the next probe.
+            self._has_accounting = False
+            return None
         return usage.parse(map(str.strip, replies["sacct"].out.splitlines()))
 
     def cancel_command(self, ids: Sequence[str]) -> str:

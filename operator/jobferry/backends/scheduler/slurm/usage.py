@@ -31,10 +31,11 @@ def parse(lines: Iterable[str]) -> dict[str, Accounted]:
 def _accounted(rows: list[re.Match[str]]) -> Accounted:
     steps = [row for row in rows if row["step"] not in (None, "batch")]
     spreads = any(row["step"] != "extern" for row in steps) or any(int(row["nodes"]) > 1 for row in rows)
+    states = {row["state"] for row in rows}
     return Accounted(
         step_cpu_seconds=sum(_seconds(row["cpu"]) for row in steps),
         max_memory=max(map(_memory, rows)) or None,
-        is_behind=spreads and any(row["state"] in _UNFINISHED for row in rows),
+        is_behind="PENDING" in states or (spreads and not states.isdisjoint(_UNFINISHED)),
         allotment=_allotment(rows),
     )
 
