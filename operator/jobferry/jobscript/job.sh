@@ -41,14 +41,16 @@ jf_patiently() {
 jf_make_files() { printf %s "$jf_files" >files && true >remark && true >>stdout && true >>stderr; }
 jf_patiently jf_make_files || exit 255
 
-jf_child='' jf_interrupted='' jf_trapped=''
+jf_child='' jf_early='' jf_interrupted='' jf_trapped=''
 jf_handles_stops() { grep -qE '^SigCgt:.*([1-35-79-bd-f].|[89a-f])....$' "/proc/$jf_child/status"; } 2>/dev/null
 jf_pass_on() {
     jf_trapped=1
     case " $jf_stop_signals " in *" $1 "*) jf_interrupted=$1 ;; esac
+    # The command can be running before this shell has noted its pid.
+    [ "$jf_child" ] || { jf_early="$jf_early $1"; return 0; }
     # One that stops the command could be passed on after the CONT that ends a suspension.
     case $1 in TSTP | TTIN | TTOU) jf_handles_stops || return 0 ;; esac
-    [ -z "$jf_child" ] || kill -s "$1" "$jf_child" 2>/dev/null
+    kill -s "$1" "$jf_child" 2>/dev/null
 }
 # A scheduler can be asked to send any signal to the script. Only those for a shell's own faults are left out.
 for jf_name in HUP INT QUIT TERM USR1 USR2 XCPU ABRT ALRM CONT IO PIPE PROF PWR SYS TRAP TSTP TTIN TTOU \
@@ -118,13 +120,14 @@ jf_shell=/bin/sh
 jf_reset=''
 /usr/bin/env --default-signal=INT >/dev/null 2>&1 && jf_reset='/usr/bin/env --default-signal=INT,QUIT'
 exec 8>remark
+jf_early=$jf_interrupted
 (
     trap - INT QUIT
     exec $jf_reset "$jf_shell" -c "$jf_launch" jobferry "$jf_folder" command "$jf_files" "$jf_position" \
         </dev/null >>stdout 2>>stderr 8>&-
 ) &
 jf_child=$!
-[ -z "$jf_interrupted" ] || kill -s "$jf_interrupted" "$jf_child"
+for jf_name in $jf_early; do jf_pass_on "$jf_name"; done
 jf_timer=''
 if [ "$jf_warn_after" ]; then
     jf_warn "$jf_child" warned &

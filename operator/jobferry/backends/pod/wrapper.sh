@@ -31,16 +31,20 @@ jf_reset=''
 # `&` makes a command ignore INT and QUIT. bash undoes that with `trap`, and dash needs env's help.
 [ -z "$jf_warn_after" ] || ! /usr/bin/env --default-signal=INT true 2>/dev/null ||
     jf_reset='/usr/bin/env --default-signal=INT,QUIT'
+# The command can be running before this shell has noted its pid.
+jf_early=''
+trap jf_early=1 TERM
 { trap - INT QUIT; jf_start "$@"; } &
 jf_child=$!
-jf_arm $jf_child
 trap 'kill $jf_child; jf_trapped=1' TERM
+[ -z "$jf_early" ] || kill $jf_child
+jf_arm $jf_child
 # A trap ends `wait` early.
 while :; do
     jf_trapped=''
     wait $jf_child
     jf_code=$?
-    [ "$jf_trapped" ] || break
+    [ "$jf_trapped" ] && [ $jf_code -gt 128 ] || break
 done
 (
     export JOBFERRY_EXIT_CODE="$jf_code"
