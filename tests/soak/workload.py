@@ -54,7 +54,7 @@ class Workload:
         """How many jobs have been made again in a new cluster."""
         self.closed = False
         self.writing, self._noting = threading.RLock(), threading.Lock()
-        self._shown, self._setting = set(), "old"
+        self._shown, self._applied, self._setting = set(), set(), "old"
         self.change_setting()
         threading.Thread(target=self._watch, args=[namespace], daemon=True).start()
 
@@ -114,6 +114,7 @@ class Workload:
     def _apply(self, name, spec):
         labels = _FROM_GIT if self.plans[name].from_git else {}
         patiently(lambda: self.namespace.job(spec, name, labels=labels))
+        self._applied.add(name)
 
     def change_setting(self):
         """Edit the ConfigMap that arrays and jobs with retries read, to the other of two values."""
@@ -172,7 +173,7 @@ class Workload:
         with self.writing:
             self.refresh()
             with self._noting:
-                self.namespace, old = None, self.bodies
+                self.namespace, self._applied, old = None, set(), self.bodies
                 self.bodies = {name: None for name, body in old.items() if not self._comes_back(name, body)}
             self.namespace = rebuild()
             self.change_setting()
@@ -188,7 +189,8 @@ class Workload:
         return patiently(self._list, self.namespace)
 
     def _list(self, namespace):
-        before = set(self.bodies)
+        # A job with a short TTL can come and go while the watch is cut off.
+        before = set(self.bodies) | self._applied
         answer = namespace.cluster.custom.list_namespaced_custom_object(*GROUP, namespace.name, "batchjobs")
         for name in before - {body["metadata"]["name"] for body in answer["items"]}:
             self._note(namespace, name, None)
