@@ -1,7 +1,6 @@
 """Runs the real job script, with each shell in the place of /bin/sh."""
 
 import os
-import shlex
 import shutil
 import signal
 import subprocess
@@ -131,6 +130,10 @@ def test_a_signal_that_ends_the_command_is_named(shell, number):
     assert (attempt.run(), attempt.record.signal) == (128 + number, number.name)
 
 
+def answering(number):
+    return f"trap 'exit 42' {number.value}; true >\"$1\"; for _ in $(seq 200); do sleep 0.05; done"
+
+
 def signalled(shell, tmp_path, lines, number):
     os.mkfifo(ready := tmp_path / "ready")
     attempt = Attempt(shell, ["dash", "-c", lines, "dash", str(ready)])
@@ -150,8 +153,7 @@ def signalled(shell, tmp_path, lines, number):
     ],
 )
 def test_a_signal_is_passed_on_and_the_commands_answer_is_awaited(shell, tmp_path, number, interrupts):
-    lines = f"trap 'exit 42' {number.value}; true >\"$1\"; for _ in $(seq 200); do sleep 0.05; done"
-    record = signalled(shell, tmp_path, lines, number)
+    record = signalled(shell, tmp_path, answering(number), number)
     assert (record.exit_code, record.signal, record.interrupted_by) == (42, None, interrupts)
 
 
@@ -159,22 +161,21 @@ def overtaken(script, ready, number):
     """Hold the script up after it has started the command, and let a signal reach it there."""
     os.mkfifo(ready)
     before, after = script.split("jf_child=$!")
-    argv = ["dash", "-c", f"trap 'exit 42' {number}; true >{ready}; for _ in $(seq 200); do sleep 0.05; done"]
-    return f"{before}cat {ready}; kill -{number} $$; jf_child=$!{after}", argv
+    return f"{before}cat {ready}; kill -{number.value} $$; jf_child=$!{after}"
 
 
 @pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGTERM])
 def test_a_signal_that_comes_before_the_commands_pid_is_noted_is_passed_on(shell, tmp_path, number):
-    attempt = Attempt(shell, ["sh", f"{tmp_path}/command"])
-    script, argv = overtaken(attempt.read("job.sh"), tmp_path / "ready", number.value)
-    (attempt.path / "job.sh").write_text(script)
-    (tmp_path / "command").write_text(f"exec {shlex.join(argv)}")
+    ready = tmp_path / "ready"
+    attempt = Attempt(shell, ["dash", "-c", answering(number), "dash", str(ready)])
+    (attempt.path / "job.sh").write_text(overtaken(attempt.read("job.sh"), ready, number))
     assert (attempt.run(), attempt.record.exit_code) == (42, 42)
 
 
 def test_a_pods_wrapper_passes_on_such_a_signal_too(shell, tmp_path):
     wrapper = load("jobferry.backends.pod", "wrapper.sh").replace("/dev/termination-log", f"{tmp_path}/log")
-    script, argv = overtaken(wrapper, tmp_path / "ready", signal.SIGTERM.value)
+    script = overtaken(wrapper, ready := tmp_path / "ready", signal.SIGTERM)
+    argv = ["dash", "-c", answering(signal.SIGTERM), "dash", ready]
     line = ["env", "--default-signal", shell, "-c", script, "jobferry", "", "echo $JOBFERRY_EXIT_CODE", *argv]
     ended = subprocess.run(line, stdout=subprocess.PIPE, text=True, check=False)
     assert (ended.returncode, ended.stdout) == (42, "42\n")
